@@ -1,0 +1,11 @@
+export { type TempDir, tempDir } from './cleanup.js';
+export { type ClusterOptions, type RedisCluster, type SlotMove, startCluster } from './cluster.js';
+export { freePort } from './ports.js';
+export { startPgBouncer, startPostgres } from './postgres.js';
+export { type Faults, type NodeProcess, startProcess } from './process.js';
+export { chromiumPath } from './programs.js';
+export { type Exchange, type FaultProxy, type Replies, startProxy } from './proxy.js';
+export { type RedisOptions, type RedisServer, startRedis } from './redis.js';
+export { type SentinelOptions, type SentinelSet, startSentinel } from './sentinel.js';
+export type { Server } from './server.js';
+export { until } from './until.js';
