@@ -1,4 +1,4 @@
-// Installs the programs named as arguments (all of them by default) that this machine lacks.
+// Installs the programs named as arguments (`all` for every one) that this machine lacks.
 import { spawnSync } from 'node:child_process';
 import { CONDA_PREFIX, findFile, findProgram, PROGRAMS, type Program, type ProgramName } from './programs.js';
 
@@ -33,7 +33,7 @@ function install(name: ProgramName): boolean {
 }
 
 const asked = process.argv.slice(2);
-for (const name of (asked.length > 0 ? asked : Object.keys(PROGRAMS)) as ProgramName[]) {
+for (const name of (asked.includes('all') ? Object.keys(PROGRAMS) : asked) as ProgramName[]) {
   if (!Object.hasOwn(PROGRAMS, name)) throw new Error(`Unknown program ${name}. Known: ${Object.keys(PROGRAMS)}`);
   if (name === 'chromium' && process.env.CHROMIUM_PATH) continue;
   if (!findProgram(name) && !install(name)) process.exitCode = 1;
