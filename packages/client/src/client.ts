@@ -32,7 +32,7 @@ export function createClient(settings: ClientOptions = {}): Client {
   async function request(input: Input, options: SendOptions = {}): Promise<Answer> {
     const policy = resolvePolicy(defaults, options);
     const deadline = performance.now() + policy.totalTimeoutMs;
-    const signal = options.signal ?? (input instanceof Request ? input.signal : undefined);
+    const signal = signalOf(input, options);
     const head = buildHead(input, options, settings);
     const key = READS.has(head.method) ? undefined : settleKey(head.headers, options.key);
     let token = givenToken(head.headers, options);
@@ -47,8 +47,13 @@ export function createClient(settings: ClientOptions = {}): Client {
     if (token !== undefined) head.headers.set(TOKEN_HEADER, token);
 
     const { referrer, referrerPolicy } = head;
-    const send = (limit: AbortSignal): Promise<Response> =>
-      (settings.fetch ?? fetch)(new Request(head, { body, referrer, referrerPolicy, signal: limit }));
+    const send = (limit: AbortSignal): Promise<Response> => {
+      // Node's Request follows a signal only until it is garbage collected. So fetch gets the signal directly,
+      // and looking at the caller's here keeps the caller's Request alive.
+      signalOf(input, options)?.throwIfAborted();
+      const init = { referrer, referrerPolicy, signal: limit };
+      return (settings.fetch ?? fetch)(new Request(head, { ...init, body }), init);
+    };
     return retry({ send, key, token, policy, deadline, signal });
   }
 
@@ -66,6 +71,10 @@ export function createClient(settings: ClientOptions = {}): Client {
   }
 
   return { fetch: request, post, token: fetchToken };
+}
+
+function signalOf(input: Input, { signal }: SendOptions): AbortSignal | undefined {
+  return signal ?? (input instanceof Request ? input.signal : undefined);
 }
 
 function isToken(value: unknown): value is string {

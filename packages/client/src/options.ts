@@ -29,7 +29,7 @@ export interface ClientOptions extends RetryOptions {
   /** Sent with every request, unless the request sets the same header. */
   headers?: RequestInit['headers'];
   /** Makes each try. Wrap the global one to add a fresh access token, or to log. */
-  fetch?: (request: Request) => Promise<Response>;
+  fetch?: (request: Request, init: RequestInit) => Promise<Response>;
 }
 
 export interface SendOptions extends RequestInit, RetryOptions {

@@ -1,4 +1,6 @@
 import { getEventListeners } from 'node:events';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { createClient, NoAnswerError } from '@onceward/client';
 import { describe, expect, test } from 'vitest';
 import { created, cutOff, problem, reply, reset, scripted, silence, stall } from './scripted-server.js';
@@ -175,6 +177,25 @@ describe('AbortSignal', () => {
     const { url, seen } = await scripted(() => stop.abort(reason), created);
     await expect(client.post(url, { signal: stop.signal })).rejects.toBe(reason);
     expect(seen).toHaveLength(1);
+  });
+
+  test.each([
+    ['an option', (url, signal) => client.post(url, { signal })],
+    ['a Request', (url, signal) => client.fetch(new Request(url, { method: 'POST', signal }))],
+  ])('in %s, closes the connection also after a garbage collection', async (_name, send) => {
+    setFlagsFromString('--expose-gc');
+    const stop = new AbortController();
+    let response = null;
+    const { url } = await scripted((res) => {
+      response = res;
+      stall(res);
+    });
+    const call = send(url, stop.signal);
+    await expect.poll(() => response, { timeout: 30_000 }).toBeTruthy();
+    runInNewContext('gc')();
+    stop.abort('left');
+    await expect(call).rejects.toBe('left');
+    await expect.poll(() => response.destroyed, { timeout: 30_000 }).toBe(true);
   });
 
   test('ends a wait', async () => {
