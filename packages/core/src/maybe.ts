@@ -1,0 +1,25 @@
+/** A value, or a promise of one. It lets one piece of logic serve both synchronous and networked stores. */
+export type Maybe<T> = T | Promise<T>;
+
+export function isPending<T>(value: Maybe<T>): value is Promise<T> {
+  return typeof value === 'object' && value !== null && typeof (value as Promise<T>).then === 'function';
+}
+
+/** `then`, without a promise or a tick when the value is already there. */
+export function chain<T, U>(value: Maybe<T>, next: (value: T) => Maybe<U>): Maybe<U> {
+  return isPending(value) ? value.then(next) : next(value);
+}
+
+/** `try` and `catch` around work that may be synchronous or not. */
+export function rescue<T, U>(work: () => Maybe<T>, recover: (error: unknown) => Maybe<U>): Maybe<T | U> {
+  try {
+    const value = work();
+    return isPending(value) ? value.then(undefined, recover) : value;
+  } catch (error) {
+    return recover(error);
+  }
+}
+
+export function ignore(): undefined {
+  return undefined;
+}
