@@ -1,0 +1,83 @@
+import { type Operation, type Outcome, optionChecker, rule, type Store, Sweeper } from '@onceward/core/store';
+import type { Pool, PoolClient } from 'pg';
+import { applyBatch, type Queryable } from './batch.js';
+import { Connections } from './connections.js';
+import { migrate } from './schema.js';
+import { transactionsOn } from './transactions.js';
+
+export type { Queryable } from './batch.js';
+export { migrationSql } from './schema.js';
+
+export interface PostgresStoreOptions {
+  /** It stays yours to end. While it is full, the store opens up to two more connections with the same settings. */
+  pool: Pool;
+  /** An existing schema for the store's table. Default: the one that `search_path` gives. */
+  schema?: string | undefined;
+}
+
+const checkOptions = optionChecker<PostgresStoreOptions>('postgresStore', {
+  pool: rule.required({
+    expects: 'a pg Pool: new pg.Pool()',
+    accepts: (pool) => typeof (pool as Pool | null)?.totalCount === 'number',
+  }),
+  schema: rule.text,
+});
+
+const SERIALIZATION_FAILURE = '40001';
+const SWEEP_TIMEOUT_MS = 30_000;
+
+/**
+ * Keeps records in Postgres, and commits them with your own rows in `transact`.
+ *
+ * @example
+ * const idempotency = createIdempotency({ store: postgresStore({ pool: new pg.Pool() }) });
+ */
+export function postgresStore(options: PostgresStoreOptions): Store<PoolClient, Queryable> {
+  checkOptions(options);
+  const connections = new Connections(options.pool);
+  let migrated: Promise<string> | undefined;
+
+  const sweeper = new Sweeper(async (limit) => {
+    const table = `${await migrated}.onceward_records`;
+    const sql = `DELETE FROM ${table} WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM ${table} WHERE expires_at <= now() ORDER BY expires_at LIMIT $1 FOR UPDATE SKIP LOCKED))`;
+    return (await connections.use((client) => client.query(sql, [limit]), SWEEP_TIMEOUT_MS)).rowCount ?? 0;
+  });
+
+  /** Gives the schema's quoted name, once the table is there. */
+  function ready(timeoutMs: number, operations = 1): Promise<string> {
+    sweeper.noteUse(operations);
+    migrated ??= connections
+      .use((client) => migrate(client, options.schema), 5 * timeoutMs)
+      .catch((error) => {
+        migrated = undefined;
+        throw error;
+      });
+    return migrated;
+  }
+
+  async function apply(operations: readonly Operation[], timeoutMs: number): Promise<Outcome[]> {
+    const schema = await ready(timeoutMs, operations.length);
+    return connections.use(async (client) => {
+      for (;;) {
+        try {
+          return await applyBatch(client, schema, operations);
+        } catch (error) {
+          // Only where the database's default isolation is above READ COMMITTED. The timeout ends the tries.
+          if ((error as { code?: string }).code !== SERIALIZATION_FAILURE) throw error;
+        }
+      }
+    }, timeoutMs);
+  }
+
+  return {
+    // A batch takes one advisory lock for each write, and Postgres budgets 64 locks a connection by default.
+    batching: { size: 32, parallel: 2 },
+    apply,
+    transactions: transactionsOn(options.pool, ready),
+    close() {
+      sweeper.stop();
+      return connections.close();
+    },
+  };
+}

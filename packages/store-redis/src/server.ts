@@ -1,0 +1,141 @@
+import { ignore, type Operation, type Outcome, setupError } from '@onceward/core/store';
+import type { Redis } from 'ioredis';
+import { argumentsFor, outcomesOf, SCRIPT } from './script.js';
+import { type Address, type Survey, survey, wasPromoted } from './survey.js';
+
+export interface Guards {
+  readonly allowEviction: boolean;
+  readonly waitForReplica: boolean;
+}
+
+export type Answers = (Outcome | Error)[];
+/** Cluster allows a script one slot, so there each operation is a call of its own, in one pipeline. */
+export type Packing = 'one-call' | 'pipeline' | 'asking';
+
+type Reply = (string | number)[];
+interface Scripted<Result> {
+  oncewardApply(list: Reply): Result;
+}
+
+const SURVEY_EVERY_MS = 1000;
+/** A failover has demoted the old primary by then. If not, someone detached the replica on purpose. */
+const DEPOSED_FOR_MS = 30_000;
+
+/** One connection to one primary: runs the script there, and sees to it that what was written will last. */
+export class Server {
+  readonly #redis: Redis;
+  readonly #guards: Guards;
+  readonly #keyPrefix: string;
+  #known: Survey | undefined;
+  /** The socket that `#known` describes. A new one may lead to another server. */
+  #socket: unknown;
+  #surveyedAt = 0;
+  #surveying: Promise<void> | undefined;
+  #deposedUntil = 0;
+
+  constructor(redis: Redis, guards: Guards, keyPrefix: string) {
+    this.#redis = redis;
+    this.#guards = guards;
+    this.#keyPrefix = keyPrefix;
+    redis.defineCommand('oncewardApply', { lua: SCRIPT });
+  }
+
+  async apply(operations: readonly Operation[], timeoutMs: number, packing: Packing): Promise<Answers> {
+    const { allowEviction, waitForReplica } = this.#guards;
+    if (allowEviction && !waitForReplica) return this.#run(operations, packing);
+
+    const redis = this.#redis;
+    if (!this.#known || this.#socket !== redis.stream) await this.#survey(timeoutMs);
+    else if (performance.now() - this.#surveyedAt > SURVEY_EVERY_MS) await this.#survey(timeoutMs);
+    const policy = this.#known?.evictionPolicy;
+    if (!allowEviction && policy !== 'noeviction') {
+      throw setupError(
+        `redisStore: this Redis has maxmemory-policy ${policy}, so it may drop a live record and let work run twice. ` +
+          'Set maxmemory-policy to noeviction, use it as `cache` only, or accept that with allowEviction: true.',
+      );
+    }
+
+    const answers = await this.#run(operations, packing);
+    const mayHaveReplicas =
+      this.#known?.replicas.length !== 0 || this.#socket !== redis.stream || this.#deposedUntil > 0;
+    if (!waitForReplica || !mayHaveReplicas || !answers.includes('swapped')) return answers;
+    const doubt = await this.#confirm(timeoutMs).then(ignore, (error: Error) => error);
+    return doubt ? answers.map((answer) => (answer === 'swapped' ? doubt : answer)) : answers;
+  }
+
+  /** ioredis asks the sentinels for the primary only when it connects. */
+  askSentinelsAgain(): void {
+    if (this.#redis.options.sentinels && ['connect', 'ready'].includes(this.#redis.status))
+      this.#redis.stream.destroy();
+  }
+
+  #run(operations: readonly Operation[], packing: Packing): Promise<Answers> {
+    if (packing === 'one-call') {
+      const redis = this.#redis as unknown as Scripted<Promise<Reply>>;
+      return redis.oncewardApply(argumentsFor(operations, this.#keyPrefix)).then(outcomesOf);
+    }
+    const pipeline = this.#redis.pipeline();
+    for (const operation of operations) {
+      if (packing === 'asking') pipeline.asking();
+      (pipeline as unknown as Scripted<void>).oncewardApply(argumentsFor([operation], this.#keyPrefix));
+    }
+    return pipeline
+      .exec()
+      .then((replies) =>
+        (replies ?? [])
+          .filter((_, index) => packing !== 'asking' || index % 2 === 1)
+          .map(([error, reply]) => error ?? outcomesOf(reply as Reply)[0]),
+      );
+  }
+
+  /** Throws unless a replica has this connection's writes, or the primary has no replica that could replace it. */
+  async #confirm(timeoutMs: number): Promise<void> {
+    const redis = this.#redis;
+    const socket = redis.stream;
+    if (this.#socket !== socket) await this.#survey(timeoutMs);
+    let confirmed = false;
+    if (this.#known?.replicas.length) {
+      confirmed = Number(await redis.wait(1, Math.ceil(timeoutMs / 4))) > 0;
+      if (!confirmed) await this.#survey(timeoutMs);
+    }
+    // A WAIT that ioredis resent speaks for the new connection, which has written nothing.
+    if (redis.stream !== socket) throw new Error('the connection changed before a replica confirmed the write');
+    if (confirmed) return;
+    if (this.#known?.replicas.length) throw new Error('no replica confirmed the write in time');
+    if (this.#deposedUntil > 0) throw new Error('a replica has been promoted in place of this primary');
+  }
+
+  #survey(timeoutMs: number): Promise<void> {
+    this.#surveying ??= this.#update(timeoutMs).finally(() => {
+      this.#surveying = undefined;
+    });
+    return this.#surveying;
+  }
+
+  async #update(timeoutMs: number): Promise<void> {
+    const redis = this.#redis;
+    const latest = await survey(redis).catch(explainRefusal);
+    const socket = redis.stream;
+    const now = performance.now();
+    if (latest.runId !== this.#known?.runId || latest.replicas.length > 0 || now > this.#deposedUntil) {
+      this.#deposedUntil = 0;
+    }
+    const departed = latest.runId === this.#known?.runId && latest.replicas.length === 0 ? this.#known?.replicas : [];
+    if (departed?.length && this.#guards.waitForReplica) {
+      const ask = (address: Address): Promise<boolean> => wasPromoted(redis, address, timeoutMs / 8);
+      if ((await Promise.all(departed.map(ask))).includes(true)) this.#deposedUntil = now + DEPOSED_FOR_MS;
+    }
+    this.#known = latest;
+    this.#socket = socket;
+    this.#surveyedAt = now;
+    if (this.#deposedUntil > 0) setTimeout(() => this.askSentinelsAgain(), SURVEY_EVERY_MS / 2).unref();
+  }
+}
+
+function explainRefusal(error: Error): never {
+  if (!/^NOPERM|unknown command/.test(error.message)) throw error;
+  throw setupError(
+    'redisStore: this Redis refuses INFO, so its eviction policy and replicas cannot be checked. ' +
+      'Allow INFO, or go without the checks: allowEviction: true, waitForReplica: false.',
+  );
+}

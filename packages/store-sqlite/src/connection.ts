@@ -1,0 +1,92 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Maybe, storeFailure } from '@onceward/core/store';
+import Sqlite, { type Database } from 'better-sqlite3';
+import { Table } from './table.js';
+
+/** Thrown where a lock can't be had just now. */
+const LOCKED = Symbol('locked');
+
+/** One connection, whose waits for a lock never block the event loop: that would also stop leases being renewed. */
+export class Connection {
+  readonly #path: string | undefined;
+  #database: Database;
+  #table: Table | undefined;
+
+  constructor(source: string | Database) {
+    this.#path = typeof source === 'string' ? source : undefined;
+    this.#database = typeof source === 'string' ? new Sqlite(source) : source;
+    try {
+      this.#ready();
+    } catch (error) {
+      if (error !== LOCKED) throw error;
+    }
+  }
+
+  get database(): Database {
+    if (this.#path !== undefined && !this.#database.open) this.#database = new Sqlite(this.#path);
+    return this.#database;
+  }
+
+  /** For use inside the user's transaction. A table made there may be rolled back, so it isn't remembered. */
+  get joinedTable(): Table {
+    return this.#table ?? new Table(this.database);
+  }
+
+  /** Runs `work`, again and again while it meets a lock, for at most `timeoutMs`. */
+  whenFree<T>(work: (table: Table) => T, timeoutMs: number, deadline?: number): Maybe<T> {
+    try {
+      return work(this.#ready());
+    } catch (error) {
+      if (error !== LOCKED) throw error;
+      const until = deadline ?? performance.now() + timeoutMs;
+      if (performance.now() >= until) throw storeFailure('the SQLite database stayed locked');
+      return sleep(1 + Math.random() * 2).then(() => this.whenFree(work, timeoutMs, until));
+    }
+  }
+
+  /** Commits all of `work` or none. Only inside `whenFree`. */
+  write<T>(work: () => T): T {
+    const { database } = this;
+    this.#withoutWaiting(() => database.exec('BEGIN IMMEDIATE'));
+    try {
+      const value = work();
+      database.exec('COMMIT');
+      return value;
+    } finally {
+      if (database.inTransaction) database.exec('ROLLBACK');
+    }
+  }
+
+  close(): void {
+    // Closing an in-memory database would drop its records.
+    if (this.#path === undefined || this.#database.memory) return;
+    this.#table = undefined;
+    this.#database.close();
+  }
+
+  #ready(): Table {
+    const { database } = this;
+    // The user has a transaction open on this connection, and its rollback would take our writes with it.
+    if (database.inTransaction) throw LOCKED;
+    this.#table ??= this.#withoutWaiting(() => {
+      if (this.#path !== undefined) database.pragma('journal_mode = WAL');
+      // Set even where it reads as FULL: unless it has been set, entering WAL mode lowers it.
+      database.pragma(`synchronous = ${Math.max(2, Number(database.pragma('synchronous', { simple: true })))}`);
+      return new Table(database);
+    });
+    return this.#table;
+  }
+
+  #withoutWaiting<T>(work: () => T): T {
+    const { database } = this;
+    const busyTimeout = database.pragma('busy_timeout', { simple: true });
+    database.exec('PRAGMA busy_timeout = 0');
+    try {
+      return work();
+    } catch (error) {
+      throw String((error as { code?: string }).code).startsWith('SQLITE_BUSY') ? LOCKED : error;
+    } finally {
+      database.exec(`PRAGMA busy_timeout = ${busyTimeout}`);
+    }
+  }
+}
