@@ -1,0 +1,3 @@
+import { main } from './job.cjs';
+
+await main((name) => import(name));
