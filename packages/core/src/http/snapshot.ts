@@ -1,0 +1,49 @@
+import { setupError } from '../errors.js';
+import { fingerprint } from '../format/fingerprint.js';
+import { chain, type Maybe } from '../maybe.js';
+import { contentOf } from './content.js';
+import { urlEncodedFields } from './forms.js';
+import { type RequestView, splitUrl } from './view.js';
+
+/** What a request was before validation or the handler could change it. */
+export interface Snapshot {
+  readonly fingerprint: string;
+  readonly formToken: unknown;
+}
+
+/** RFC 6750's way to send a bearer token in a URL. A retry may carry a fresh one. */
+const ACCESS_TOKEN = 'access_token';
+
+function targetOf({ method, url }: RequestView): unknown[] {
+  const [path, query] = splitUrl(url);
+  return [method, path, query === '' ? [] : urlEncodedFields(query).filter(([name]) => name !== ACCESS_TOKEN)];
+}
+
+/** What a function such as `(req) => ({ amount: req.body?.amount })` gives when there is no `req.body` yet. */
+function isHollow(part: unknown): boolean {
+  if (typeof part !== 'object' || part === null) return part === undefined;
+  return (Array.isArray(part) || part.constructor === Object) && Object.values(part).every(isHollow);
+}
+
+export function takeSnapshot<Request>(
+  request: Request,
+  view: RequestView,
+  choosePart: ((request: Request) => unknown) | undefined,
+  needsBody: boolean,
+  maxBytes: number,
+): Maybe<Snapshot> {
+  const target = targetOf(view);
+  return chain(needsBody ? view.body(maxBytes) : undefined, (body) => {
+    const content = body && contentOf(view, body, maxBytes);
+    const formToken = content?.formToken;
+    if (!choosePart) return { fingerprint: fingerprint(content?.value, target.concat(content?.notes)), formToken };
+    return chain(choosePart(request), (part) => {
+      if (view.isUnparsed() && isHollow(part)) {
+        throw setupError(
+          '"fingerprint" gave nothing, and the body has not been parsed yet. Put the body parser before Onceward.',
+        );
+      }
+      return { fingerprint: fingerprint(part, target), formToken };
+    });
+  });
+}
