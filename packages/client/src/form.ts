@@ -1,4 +1,4 @@
-const TOKEN_FIELD = '_idempotency_token';
+export const TOKEN_FIELD = '_idempotency_token';
 
 export interface Submission {
   action: string;

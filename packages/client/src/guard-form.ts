@@ -1,6 +1,6 @@
 import type { Answer } from './answer.js';
 import { type Client, createClient } from './client.js';
-import { bodyOf, disable, isSubmitButton, putToken, type Submission, submissionOf } from './form.js';
+import { bodyOf, disable, isSubmitButton, putToken, type Submission, submissionOf, TOKEN_FIELD } from './form.js';
 import { checkOptions, wholeNumber } from './options.js';
 import { sentTokens } from './sent-tokens.js';
 import { sleep } from './time.js';
@@ -54,8 +54,13 @@ export function guardForm(form: FormElement, options: GuardFormOptions): FormGua
   let passing: ((event: Event) => void) | undefined;
 
   /** Whether the browser took the submission: the page's own listeners, or validation, may stop it. */
-  function pass(submitter: HTMLElement | null): boolean {
+  function pass(action: string, submitter: HTMLElement | null, freshToken: string): boolean {
+    // The content is final only here: the user may have typed on, and the page's listeners may fill fields.
+    const chooseToken = ({ formData }: FormDataEvent): void =>
+      formData.set(TOKEN_FIELD, sent.tokenFor(action, formData, freshToken));
     let passed: Event | undefined;
+    putToken(form, freshToken);
+    form.addEventListener('formdata', chooseToken);
     passing = (event: Event): void => {
       passed = event;
     };
@@ -65,19 +70,17 @@ export function guardForm(form: FormElement, options: GuardFormOptions): FormGua
       form.requestSubmit(submitter);
     } finally {
       passing = undefined;
+      form.removeEventListener('formdata', chooseToken);
       enable = disable(form);
     }
     return passed?.defaultPrevented === false;
   }
 
   async function navigate(submission: Submission, submitter: HTMLElement | null): Promise<void> {
-    const token = sent.get(submission) ?? (await client.token(tokenUrl));
+    const token = await client.token(tokenUrl);
     // A form ignores `requestSubmit` until its current submit event is over.
     await sleep(0);
-    if (guarding.signal.aborted) return;
-    putToken(form, token);
-    sent.set(submission, token);
-    if (!pass(submitter)) return;
+    if (guarding.signal.aborted || !pass(submission.action, submitter, token)) return;
     await new Promise<void>((resolve: () => void): void => {
       setTimeout(resolve, unlockAfterMs);
       addEventListener('pagehide', resolve, { once: true });

@@ -1,10 +1,10 @@
-import type { Submission } from './form.js';
+import { TOKEN_FIELD } from './form.js';
 
 type Tokens = Record<string, string>;
 
 export interface SentTokens {
-  get(submission: Submission): string | undefined;
-  set(submission: Submission, token: string): void;
+  /** The token that this content has gone out with, or else `fresh`, which it keeps from now on. */
+  tokenFor(action: string, data: FormData, fresh: string): string;
   clear(): void;
 }
 
@@ -18,11 +18,12 @@ export function sentTokens(): SentTokens {
   let tokens: Tokens = navigation?.type === 'back_forward' ? { ...history.state?.onceward } : {};
   const save = (onceward: Tokens): void => history.replaceState({ ...history.state, onceward }, '');
   return {
-    get: (submission: Submission): string | undefined => tokens[digestOf(submission)],
-    set(submission: Submission, token: string): void {
-      const digest = digestOf(submission);
+    tokenFor(action: string, data: FormData, fresh: string): string {
+      const digest = digestOf(action, data);
+      const token = tokens[digest] ?? fresh;
       tokens[digest] = token;
       save({ ...history.state?.onceward, [digest]: token });
+      return token;
     },
     clear(): void {
       const kept: Tokens = { ...history.state?.onceward };
@@ -34,8 +35,9 @@ export function sentTokens(): SentTokens {
 }
 
 /** FNV-1a, as insecure origins lack `crypto.subtle`. What the user typed stays out of the browser's history. */
-function digestOf({ action, data }: Submission): string {
-  const text = JSON.stringify([action, ...data], (_name: string, value: unknown): unknown =>
+function digestOf(action: string, data: FormData): string {
+  const fields = [...data].filter(([name]: [string, unknown]): boolean => name !== TOKEN_FIELD);
+  const text = JSON.stringify([action, fields], (_name: string, value: unknown): unknown =>
     // An empty file field is a new nameless file, dated now, each time it is read.
     value instanceof File ? value.name && [value.name, value.size, value.lastModified] : value,
   );
