@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { idempotent, issueToken } from '@onceward/adapter-express';
-import type { Idempotency } from '@onceward/core';
-import type { Problem } from '@onceward/core/http';
+import type { Idempotency, Problem } from '@onceward/core';
 import type { Database } from 'better-sqlite3';
 import express, { type Express, type Handler, type NextFunction, type Request, type Response } from 'express';
 import type { CounterReader } from './counters.js';

@@ -1,6 +1,6 @@
 // Express tells middleware nothing of what later handlers do. Two things matter here: that a handler is still running
 // when a timeout is sent, and that it failed after its answer had begun. So the handlers of a guarded route are wrapped.
-import { chain, isPending, type Recorder } from '@onceward/core/http';
+import { isPending, type Recorder } from '@onceward/core/http';
 import type { NextFunction, Request, RequestHandler } from 'express';
 
 const RECORDERS = Symbol.for('onceward.recorders');
@@ -74,13 +74,14 @@ function watch(handler: RequestHandler): RequestHandler {
 }
 
 /** Express can only cut the connection of an answer that has begun. The key is freed first, for the retry. */
-function fail([recorder, ...inner]: Recorder[], error: unknown, next: NextFunction): void {
-  if (!recorder) return next(error);
-  const { exchange } = recorder;
-  // connect-timeout passes its error through the handler chain too, while the handler runs on.
-  if ((error as { code?: string }).code === 'ETIMEDOUT' && 'timeout' in (error as object) && !recorder.hasBegun) {
-    return next(error);
-  }
-  exchange.handlerThrew(error);
-  chain(recorder.hasBegun || exchange.overtaken ? exchange.fail(error) : undefined, () => fail(inner, error, next));
+function fail(recorders: Recorder[], error: unknown, next: NextFunction): void {
+  // connect-timeout sends its error down the handler chain too, while the handler runs on.
+  const isTimeout = (error as { code?: string }).code === 'ETIMEDOUT' && 'timeout' in (error as object);
+  const releases = recorders.map(({ exchange, hasBegun }) => {
+    if (isTimeout && !hasBegun) return undefined;
+    exchange.handlerThrew(error);
+    return hasBegun || exchange.overtaken ? exchange.fail(error) : undefined;
+  });
+  if (releases.some(isPending)) Promise.all(releases).then(() => next(error));
+  else next(error);
 }

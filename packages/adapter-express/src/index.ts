@@ -1,6 +1,7 @@
 import type { Attempt, Idempotency } from '@onceward/core';
 import {
   type Admission,
+  baselineOf,
   chain,
   Guard,
   type HttpOptions,
@@ -41,7 +42,7 @@ export function idempotent<Req = Request>(
   const guard = new Guard('idempotent', idempotency, options);
   return function idempotent(given, response, next) {
     const request = given as Request & { timedout?: boolean };
-    const wasFlowing = request.readableFlowing;
+    const view = new ExpressView(request, response);
     const proceed = (admission: Admission): unknown => {
       // A timeout may have answered while the store was being asked. The handler must not start after that.
       if (response.headersSent && admission.kind !== 'pass') {
@@ -52,12 +53,12 @@ export function idempotent<Req = Request>(
       if (admission.kind === 'answer') return sendAnswer(response, admission.answer);
       if (admission.kind === 'run') {
         request.idempotency = admission.attempt;
-        watchHandlers(request, new Recorder(response, admission, () => request.timedout === true));
+        const baseline = baselineOf(response.getHeaders());
+        watchHandlers(request, new Recorder(response, admission, baseline, () => request.timedout === true));
       }
-      if (wasFlowing) request.resume();
+      view.handOver();
       return next();
     };
-    const view = new ExpressView(request, response);
     rescue(() => chain(guard.admit(request as Req, view, undefined, recorderOf(request)?.exchange), proceed), next);
   };
 }

@@ -76,7 +76,10 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
 
   route.handler = function guarded(request, reply) {
     const progress = progressOf(request, reply);
-    const callHandler = (): unknown => handler.call(this, request, reply);
+    const callHandler = (): unknown => {
+      progress.view.handOver();
+      return handler.call(this, request, reply);
+    };
     return chain(guardOf().admit(request, progress.view, progress.snapshot), (admission: Admission) => {
       // A timeout may have answered while the store was being asked. The handler must not start after that.
       if (reply.sent) {

@@ -1,4 +1,5 @@
 import { ServerResponse } from 'node:http';
+import { Readable } from 'node:stream';
 import {
   type Answer,
   applyHeaders,
@@ -43,7 +44,7 @@ export class Run {
     this.exchange = exchange;
     this.#reply = reply;
     this.#baseline = baselineOf(reply.getHeaders());
-    this.#recorder = new Recorder(reply.raw, exchange);
+    this.#recorder = new Recorder(reply.raw, exchange, this.#baseline);
   }
 
   /** Calls the handler, and gives Fastify what it should send. */
@@ -100,6 +101,11 @@ export class Run {
       this.#holding = false;
       reply.code(status);
       if (this.exchange.overtaken) this.#awaitLateAnswer();
+      if (this.#recorder.unheard) {
+        // Nobody would read a stream, so it would wait for ever.
+        if (own instanceof Readable) own.destroy();
+        return null;
+      }
       if (!instead) return own;
       restoreHeaders(this.#baseline, reply.getHeaders(), headersOf(reply));
       return prepare(reply, instead) ?? null;
@@ -175,13 +181,20 @@ export class Run {
       for (const name of ['content-type', 'content-length', 'content-encoding', 'retry-after'])
         reply.removeHeader(name);
       this.#baseline = baselineOf(reply.getHeaders());
-      this.#recorder = new Recorder(reply.raw, this.exchange);
+      this.#recorder = new Recorder(reply.raw, this.exchange, this.#baseline);
       this.#recorder.unheard = true;
       this.#answered = false;
+      reopenSend(reply);
     };
     raw.once('close', this.#divert);
     setImmediate(() => raw.socket?.destroyed !== false && this.#divert?.());
   }
+}
+
+/** After `handlerTimeout`, Fastify bars `send` with a private flag. Should that change, retries get 410, not a run. */
+function reopenSend(reply: FastifyReply): void {
+  const isBar = ({ description }: symbol): boolean => description === 'fastify.reply.isRunningOnErrorHook';
+  for (const bar of Object.getOwnPropertySymbols(reply).filter(isBar)) Object.assign(reply, { [bar]: false });
 }
 
 function isStream(payload: unknown): payload is AsyncIterable<Uint8Array> {

@@ -16,7 +16,7 @@ const NEVER_STORED = new Set([
   'idempotent-replayed',
 ]);
 
-function valueOf(value: NonNullable<HeaderSet[string]>): HeaderValue {
+function textOf(value: NonNullable<HeaderSet[string]>): HeaderValue {
   return typeof value === 'object' ? value.map(String) : String(value);
 }
 
@@ -36,7 +36,7 @@ export function handlerHeaders(baseline: HeaderSet, now: HeaderSet): Answer['hea
     const value = now[name];
     const before = baseline[name];
     if (value === undefined || NEVER_STORED.has(name)) continue;
-    if (before === undefined || String(before) !== String(value)) headers[name] = valueOf(value);
+    if (before === undefined || String(before) !== String(value)) headers[name] = textOf(value);
   }
   for (const name in baseline) if (now[name] === undefined && !NEVER_STORED.has(name)) headers[name] = [];
   return headers;
@@ -49,7 +49,7 @@ interface HeaderTarget {
 
 export function applyHeaders(headers: HeaderSet, target: HeaderTarget): void {
   for (const name in headers) {
-    const value = valueOf(headers[name] ?? []);
+    const value = textOf(headers[name] ?? []);
     if (typeof value === 'string' || value.length > 0) target.set(name, value);
     else target.remove(name);
   }

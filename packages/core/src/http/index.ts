@@ -9,7 +9,7 @@ export { type Admission, Guard } from './guard.js';
 export { applyHeaders, baselineOf, declaredLength, type HeaderSet, handlerHeaders, restoreHeaders } from './headers.js';
 export { NodeRequestView } from './node-request.js';
 export { Recorder, sendAnswer } from './node-response.js';
-export type { HttpOptions, Problem, TokenRouteOptions } from './options.js';
+export type { HttpOptions, TokenRouteOptions } from './options.js';
 export { relay } from './relay.js';
 export type { Snapshot } from './snapshot.js';
 export { tokenRoute } from './token-route.js';

@@ -9,17 +9,15 @@ export function outliveHangUp(recorder: Recorder): void {
 
   const goUnheard = (): void => {
     exchange.hungUp();
-    if (recorder.phase !== 'recording') return;
+    if (recorder.phase !== 'recording' || recorder.unheard) return;
     recorder.unheard = true;
     reopen(response);
     response.emit('drain');
   };
 
   response.on('close', () => {
-    if (recorder.phase === 'recording' && recorder.unheard) return;
-    if (recorder.phase === 'passing' && response.writableEnded) return;
     // Listeners after this one still see the response as closed.
-    process.nextTick(goUnheard);
+    if (recorder.phase === 'recording') process.nextTick(goUnheard);
   });
   if (response.destroyed) goUnheard();
 
@@ -48,7 +46,11 @@ export function outliveHangUp(recorder: Recorder): void {
 
 /** Makes a closed response look like one that is still waiting for its socket. */
 function reopen(response: ServerResponse): void {
-  if (response instanceof OutgoingMessage) Object.assign(response, { destroyed: false, _closed: false, socket: null });
+  if (!(response instanceof OutgoingMessage)) return;
+  // The server and loggers have had their last event. The next `finish` and `close` are for whoever writes from now on.
+  response.removeAllListeners('finish');
+  if (response.destroyed) response.removeAllListeners('close');
+  Object.assign(response, { destroyed: false, _closed: false, finished: false, socket: null });
 }
 
 /** Tells whoever is writing to an unheard response that it is over. */
@@ -64,6 +66,6 @@ export function divertHeaders(response: ServerResponse): void {
   for (const name of ['setHeader', 'appendHeader', 'removeHeader', 'getHeader', 'getHeaders', 'hasHeader'] as const) {
     Object.assign(response, { [name]: blank[name].bind(blank) });
   }
-  Object.defineProperties(response, { headersSent: { value: false }, writableEnded: { value: false } });
+  Object.defineProperties(response, { headersSent: { value: false } });
   reopen(response);
 }

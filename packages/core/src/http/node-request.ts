@@ -5,8 +5,10 @@ import { tooLarge } from './content.js';
 import type { Body, RequestView } from './view.js';
 
 const PEEKED = Symbol.for('onceward.body');
+const MUTED = Symbol('muted');
 
-type Peekable = IncomingMessage & { [PEEKED]?: Buffer; _readableState: { ended: boolean } };
+type Listener = (chunk: Buffer) => void;
+type Peekable = IncomingMessage & { [PEEKED]?: Buffer; [MUTED]?: Listener[]; _readableState: { ended: boolean } };
 
 /** A request of Node's HTTP server. Adapters say what their parsers have made of its body. */
 export abstract class NodeRequestView implements RequestView {
@@ -61,6 +63,14 @@ export abstract class NodeRequestView implements RequestView {
     });
   }
 
+  /** Call just before the app goes on: middleware that was listening to the body then hears it, once. */
+  handOver(): void {
+    const message = this.#message;
+    if (!message[MUTED]) return;
+    for (const listener of message[MUTED].splice(0)) message.on('data', listener);
+    message.resume();
+  }
+
   #mayHaveBody(): boolean {
     const { headers, httpVersionMajor } = this.#message;
     const length = headers['content-length'];
@@ -74,9 +84,12 @@ function peek(message: Peekable, maxBytes: number): Promise<Buffer> {
     if (Number(message.headers['content-length']) > maxBytes) throw tooLarge(maxBytes);
     const chunks: Buffer[] = [];
     let length = 0;
-    // Those who are listening already get the body once, when it is read for real.
-    const listeners = message.rawListeners('data') as ((chunk: Buffer) => void)[];
-    message.removeAllListeners('data');
+    if (message.readableFlowing) {
+      message[MUTED] = message.rawListeners('data') as Listener[];
+      // One by one: after `removeAllListeners`, a stream still believes that someone is listening.
+      for (const listener of message[MUTED]) message.off('data', listener);
+      message.pause();
+    }
 
     const stop = (): void => {
       message.off('readable', take).off('close', abort);
@@ -100,8 +113,6 @@ function peek(message: Peekable, maxBytes: number): Promise<Buffer> {
         stop();
         const bytes = Buffer.concat(chunks);
         if (length > 0) message.unshift(bytes);
-        if (listeners.length > 0) message.pause();
-        for (const listener of listeners.reverse()) message.prependListener('data', listener);
         message[PEEKED] = bytes;
         resolve(bytes);
       } else {

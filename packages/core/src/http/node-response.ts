@@ -3,7 +3,7 @@ import type { Answer } from '../format/answers.js';
 import { isPending } from '../maybe.js';
 import { BodyCopy } from './body-copy.js';
 import type { Exchange, Made } from './exchange.js';
-import { applyHeaders, baselineOf, declaredLength, type HeaderSet, handlerHeaders, restoreHeaders } from './headers.js';
+import { applyHeaders, declaredLength, type HeaderSet, handlerHeaders, restoreHeaders } from './headers.js';
 import { closeUnheard, divertHeaders, outliveHangUp } from './node-hang-up.js';
 
 type Method = (this: ServerResponse, ...args: unknown[]) => unknown;
@@ -36,22 +36,23 @@ export class Recorder {
   #declaredLength = 0;
   #copy: BodyCopy | undefined = undefined;
   #unsent: Uint8Array[] | undefined = undefined;
-  #divert: (() => void) | undefined = undefined;
-  #diverted = false;
+  /** The status of an answer that went out while the handler was still running. */
+  #timeoutStatus: number | undefined = undefined;
 
-  constructor(response: ServerResponse, exchange: Exchange, isTimeout?: () => boolean) {
+  /** `baseline` is the headers that middleware has set so far. */
+  constructor(response: ServerResponse, exchange: Exchange, baseline: HeaderSet, isTimeout?: () => boolean) {
     this.response = response;
     this.exchange = exchange;
     this.#isTimeout = isTimeout;
-    this.#baseline = baselineOf(response.getHeaders());
+    this.#baseline = baseline;
     const methods = response as unknown as Methods;
     const { write, end, writeHead, flushHeaders } = methods;
     this.#write = write;
     this.#end = end;
-    methods.write = (...args) => (this.#passes() ? write.apply(response, args) : this.#onWrite(args));
-    methods.end = (...args) => (this.#passes() ? end.apply(response, args) : this.#onEnd(args));
+    methods.write = (...args) => (this.phase === 'passing' ? write.apply(response, args) : this.#onWrite(args));
+    methods.end = (...args) => this.#onEnd(args);
     methods.writeHead = (...args) => {
-      if (this.#passes()) return writeHead.apply(response, args);
+      if (this.phase === 'passing') return writeHead.apply(response, args);
       if (this.phase === 'holding') return response;
       const [status, reason] = args;
       if (!this.#head) {
@@ -81,11 +82,6 @@ export class Recorder {
     this.phase = 'holding';
     this.exchange.finish({ ...this.#head, body: undefined });
     closeUnheard(this.response, false);
-  }
-
-  #passes(): boolean {
-    if (this.phase === 'passing' && this.response.writableEnded) this.#divert?.();
-    return this.phase === 'passing';
   }
 
   /** Before anything is passed on: middleware ahead of the adapter then adds its own headers, and may compress. */
@@ -119,6 +115,12 @@ export class Recorder {
 
   #onEnd(args: unknown[]): ServerResponse {
     const { response, exchange } = this;
+    if (this.phase !== 'recording' && this.#timeoutStatus) {
+      // The handler answers just as the timeout goes out: too late to be sent, too early to be recorded.
+      exchange.finish({ status: this.#lateStatus(), headers: {}, body: undefined });
+      return response;
+    }
+    if (this.phase === 'passing') return this.#end.apply(response, args) as ServerResponse;
     if (this.phase === 'holding') return response;
     const chunk = (typeof args[0] !== 'function' && args[0]) || '';
     let body: Made['body'];
@@ -175,26 +177,29 @@ export class Recorder {
       restoreHeaders(this.#baseline, response.getHeaders(), targetOf(response));
       sendAnswer(response, instead);
     }
-    if (this.exchange.overtaken && !this.#diverted) this.#awaitLateAnswer();
+    if (this.exchange.overtaken && !this.#timeoutStatus) this.#awaitLateAnswer();
     else if (this.unheard) this.phase = 'holding';
   }
 
   /** A timeout has gone out. Once loggers have seen it, the response is the handler's again, as if it were new. */
   #awaitLateAnswer(): void {
     const { response } = this;
-    const sentStatus = response.statusCode;
-    this.#divert = (): void => {
-      if (this.#diverted) return;
-      this.#diverted = true;
+    this.#timeoutStatus = response.statusCode;
+    this.#freezeHeaders();
+    const divert = (): void => {
       divertHeaders(response);
-      if (response.statusCode === sentStatus) response.statusCode = 200;
+      response.statusCode = this.#lateStatus();
       this.#baseline = {};
       this.#head = this.#copy = this.#unsent = undefined;
       this.unheard = true;
       this.phase = 'recording';
     };
-    if (this.unheard) this.#divert();
-    else response.once('close', this.#divert);
+    if (response.closed) divert();
+    else response.once('close', () => process.nextTick(divert));
+  }
+
+  #lateStatus(): number {
+    return this.response.statusCode === this.#timeoutStatus ? 200 : this.response.statusCode;
   }
 }
 
