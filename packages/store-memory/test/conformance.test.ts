@@ -1,0 +1,5 @@
+import { describeStore } from '@onceward/store-conformance';
+import { memoryStore } from '@onceward/store-memory';
+
+const store = memoryStore();
+describeStore('memoryStore', () => store);
