@@ -97,8 +97,27 @@ const REDUCERS = {
 const REVIVERS = {
   Buffer: (bytes: ArrayBuffer) => Buffer.from(bytes),
   View: ([type, bytes]: [string, ArrayBuffer]) => new (VIEWS.get(type) as ViewType)(bytes),
-  Error: ([type, message, options, members]: [string, string, ErrorOptions, object]) =>
-    Object.assign(new (ERRORS.get(type) as ErrorConstructor)(message, options), members),
-  Entries: ([bare, entries]: [boolean, [string, unknown][]]) =>
-    Object.setPrototypeOf(Object.fromEntries(entries), bare ? null : Object.prototype),
+  Error(payload: [type: string, message: string, options?: ErrorOptions, members?: object]): object {
+    const [type, message, options, members] = payload;
+    const error = revivedFrom(payload, () => new (ERRORS.get(type) as ErrorConstructor)(message));
+    if (options && 'cause' in options) define(error, 'cause', options.cause, false);
+    return Object.assign(error, members);
+  },
+  Entries(payload: [bare: boolean, entries?: [string, unknown][]]): object {
+    const object = revivedFrom(payload, () => (payload[0] ? Object.create(null) : {}));
+    for (const [name, value] of payload[1] ?? []) define(object, name, value, true);
+    return object;
+  },
 };
+
+const revived = new WeakMap<object, object>();
+
+/** In a cycle devalue revives one payload twice, at first unfinished. Both must give the same object. */
+function revivedFrom(payload: object, create: () => object): object {
+  if (!revived.has(payload)) revived.set(payload, create());
+  return revived.get(payload) as object;
+}
+
+function define(object: object, name: string, value: unknown, enumerable: boolean): void {
+  Object.defineProperty(object, name, { value, enumerable, writable: true, configurable: true });
+}
