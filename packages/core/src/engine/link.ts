@@ -61,20 +61,23 @@ export class Link implements Carrier {
   /** Never throws: a failed batch is an error for each of its operations. */
   apply(operations: readonly Operation[]): Maybe<Answers> {
     try {
+      // A store that neither batches nor awaits, such as memory, makes no round trip to time.
+      const startedAt = this.batching === UNBATCHED ? undefined : performance.now();
       const answers = this.store.apply(operations, this.timeoutMs);
-      if (!isPending(answers)) return answers;
-      const histogram = this.#telemetry.instruments?.storeDuration;
-      const sentAt = histogram ? performance.now() : 0;
+      if (!isPending(answers)) return startedAt === undefined ? answers : this.#timed(answers, startedAt);
+      const sentAt = startedAt ?? performance.now();
       return answers.then(
-        (settled) => {
-          histogram?.record((performance.now() - sentAt) / 1000);
-          return settled;
-        },
+        (settled) => this.#timed(settled, sentAt),
         (cause) => failAll(operations, cause),
       );
     } catch (cause) {
       return failAll(operations, cause);
     }
+  }
+
+  #timed(answers: Answers, sentAt: number): Answers {
+    this.#telemetry.instruments?.storeDuration.record((performance.now() - sentAt) / 1000);
+    return answers;
   }
 
   #laneOf(id: string): Lane {
