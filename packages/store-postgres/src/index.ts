@@ -24,6 +24,8 @@ const checkOptions = optionChecker<PostgresStoreOptions>('postgresStore', {
 });
 
 const SERIALIZATION_FAILURE = '40001';
+/** The schema, the table or the function. */
+const MISSING = ['3F000', '42P01', '42883'];
 const SWEEP_TIMEOUT_MS = 30_000;
 
 /**
@@ -63,8 +65,11 @@ export function postgresStore(options: PostgresStoreOptions): Store<PoolClient, 
         try {
           return await applyBatch(client, schema, operations);
         } catch (error) {
+          const { code = '' } = error as { code?: string };
+          // The database has come back empty, so the next batch creates the table again.
+          if (MISSING.includes(code)) migrated = undefined;
           // Only where the database's default isolation is above READ COMMITTED. The timeout ends the tries.
-          if ((error as { code?: string }).code !== SERIALIZATION_FAILURE) throw error;
+          if (code !== SERIALIZATION_FAILURE) throw error;
         }
       }
     }, timeoutMs);

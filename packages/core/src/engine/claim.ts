@@ -11,6 +11,11 @@ export function heartbeatId(id: string, owner: string): string {
   return digest(`heartbeat:${id}${owner}`);
 }
 
+/** Present while the owner of a record that looks lapsed lives on inside a transaction. */
+export function heartbeatOf(link: Link, id: string, { version }: Sighting, send: Send = link.send): Maybe<unknown> {
+  return link.store.transactions && read(send, heartbeatId(id, version.slice(0, OWNER_LENGTH)));
+}
+
 /** Makes `writer` the owner and gives `undefined`, or gives the answer of the record in its way. */
 export function claim(
   engine: Engine,
@@ -38,8 +43,7 @@ export function claim(
 
     // After an outage every lease looks lapsed. Live owners get time to renew theirs, or to store their results.
     if (link.failedWithin(leaseMs / 2)) return IN_PROGRESS;
-    const heartbeat = link.store.transactions && read(send, heartbeatId(call.id, found.version.slice(0, OWNER_LENGTH)));
-    return chain(heartbeat, (alive) => {
+    return chain(heartbeatOf(link, call.id, found, send), (alive) => {
       if (alive) return IN_PROGRESS;
       return chain(writer.drive({ ...event, onLapse: afterCrash }, send, found, undo), (second) => {
         if (second === 'run' && writer.own?.state.number !== 1) engine.telemetry.count('takeover');
@@ -48,5 +52,5 @@ export function claim(
     });
   };
 
-  return chain(writer.drive(event, send, undefined, undo), conclude);
+  return chain(writer.drive(event, send, writer.own, undo), conclude);
 }

@@ -1,7 +1,7 @@
 import { IdempotencyError, setupError, storeFailure } from '../errors.js';
 import { Sealer } from '../format/sealing.js';
 import type { State } from '../machine.js';
-import { chain, isPending, type Maybe } from '../maybe.js';
+import { chain, isPending, type Maybe, rescue } from '../maybe.js';
 import { DEFAULT_TERMS, type IdempotencyOptions, resolveTerms, type Terms } from '../options.js';
 import type { Store } from '../store/contract.js';
 import { Telemetry } from '../telemetry.js';
@@ -69,17 +69,21 @@ export class Engine {
     if (!isPending(answer)) return conclude(answer);
     // `close` waits for a claim under way, and so for the work that follows it.
     this.backlog.enter();
-    return answer.then(
-      (settled) => {
-        const verdict = conclude(settled);
-        this.backlog.leave();
-        return verdict;
-      },
-      (error) => {
-        this.backlog.leave();
-        throw error;
-      },
-    );
+    const askedAt = performance.now();
+    const succeed = (settled: Replay | Refusal | undefined): Verdict => {
+      const verdict = conclude(settled);
+      this.backlog.leave();
+      return verdict;
+    };
+    const fail = (error: unknown): never => {
+      this.backlog.leave();
+      throw error;
+    };
+    return answer.then((settled) => {
+      if (settled || performance.now() - askedAt < call.terms.leaseMs / 2) return succeed(settled);
+      // The lease may have gone to another while the reply was on its way, or this process was frozen.
+      return rescue(() => chain(claim(this, link, call, writer), succeed), fail);
+    }, fail);
   }
 
   async close(timeoutMs: number): Promise<void> {
@@ -105,8 +109,9 @@ export class Engine {
   }
 
   #claim(call: Call): Maybe<Verdict> {
-    if (this.fallback && !call.needsStore) return claimWithFallback(this, this.fallback, call);
-    return this.claimIn(this.link, call);
+    if (!this.fallback || call.needsStore) return this.claimIn(this.link, call);
+    this.backlog.enter();
+    return claimWithFallback(this, this.fallback, call).finally(() => this.backlog.leave());
   }
 }
 
