@@ -1,5 +1,6 @@
 // Finding and removing one record, for support and for disputes.
 import { scopeIn } from './calls.js';
+import { heartbeatOf } from './engine/claim.js';
 import type { Engine } from './engine/engine.js';
 import { read } from './engine/link.js';
 import { sight } from './engine/writer.js';
@@ -72,8 +73,9 @@ export async function inspect(engine: Engine, locator: Locator): Promise<Inspect
   if (!record) return undefined;
   const seen = sight(record);
   const { phase, number, points, result } = seen.state;
+  const lapsed = phase === 'processing' && leaseLeftMs(seen) === 0 && !(await heartbeatOf(engine.link, id, seen));
   const inspection: Inspection = {
-    state: phase === 'processing' && leaseLeftMs(seen) === 0 ? 'lapsed' : phase,
+    state: lapsed ? 'lapsed' : phase,
     attempt: number,
     expiresInMs: Math.round(record.remainingMs),
     recoveryPoints: points.map(([name]) => name),

@@ -3,6 +3,7 @@ import type { Pool, PoolClient } from 'pg';
 import { applyBatch, type Queryable } from './batch.js';
 
 const NO_ACTIVE_TRANSACTION = '25P01';
+const ENDED_BY_WORK = 'idempotency.join: the work ended the transaction. End it after the join has returned.';
 
 function unavailable(cause: unknown): never {
   throw storeFailure(cause);
@@ -56,22 +57,38 @@ export function transactionsOn(
         );
       }
       const schema = await ready(timeoutMs).catch(unavailable);
+      // Savepoints nest, so the rollback of one join would take the writes of another that overlaps it.
+      if (await markJoined(tx, true)) {
+        throw setupError('idempotency.join: a transaction has one join at a time. Await each; do not nest them.');
+      }
       await tx
         .query('SAVEPOINT onceward', [])
         .catch(explain('idempotency.join: no transaction is open on this connection. Open one, or use transact.'));
+      const leave = (): Promise<unknown> => tx.query('RELEASE onceward', []).then(() => markJoined(tx, false));
       try {
-        const value = await body(applyIn(tx, schema));
-        await tx.query('RELEASE onceward', []);
+        const value = await body(async (operation) => {
+          const outcome = await applyIn(tx, schema)(operation);
+          // A claim that has vanished would be written anew, and record work whose rows were rolled back.
+          if (!outcome && operation.kind === 'swap' && !(await markJoined(tx, true))) throw setupError(ENDED_BY_WORK);
+          return outcome;
+        });
+        await leave();
         return value;
       } catch (error) {
-        await tx
-          .query('ROLLBACK TO onceward', [])
-          .then(() => tx.query('RELEASE onceward', []))
-          .catch(ignore);
+        await tx.query('ROLLBACK TO onceward', []).then(leave).catch(ignore);
         throw error;
       }
     },
   };
+}
+
+/** Gives the mark as it was. It lives in the transaction, because an ORM's wrapper may be new for each call. */
+async function markJoined(tx: Queryable, joined: boolean): Promise<boolean> {
+  const { rows } = await tx.query(
+    "SELECT current_setting('onceward.joined', true) AS was, set_config('onceward.joined', $1, true)",
+    [String(joined)],
+  );
+  return (rows[0] as { was: string | null }).was === 'true';
 }
 
 function explain(outsideTransaction: string): (error: { code?: string }) => never {

@@ -45,7 +45,7 @@ export class Lease implements Renewable {
 
   renew(): void {
     // Cut off from the store for a whole lease, the owner must assume that someone else has taken over.
-    if (++this.#unconfirmed > RENEWALS_PER_LEASE) this.#abort();
+    if (++this.#unconfirmed >= RENEWALS_PER_LEASE) this.#abort();
     if (this.renewing) return;
     const confirm = (): void => {
       this.#unconfirmed = 0;
@@ -156,7 +156,10 @@ export class Lease implements Renewable {
       read(link.send, call.id),
       link.overwrite(heartbeatId(call.id, writer.owner), '', call.terms.leaseMs),
     ]);
-    if (record && !record.version.startsWith(writer.owner) && !writer.ended) this.lose();
+    if (writer.ended) return;
+    if (record && !record.version.startsWith(writer.owner)) this.lose();
+    // No heartbeat can speak for a record that has expired.
+    else if (!record || record.remainingMs < call.terms.leaseMs / 2) await this.#rewrite();
   }
 
   async #persist(event: Event): Promise<void> {
