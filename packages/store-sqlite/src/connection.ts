@@ -11,6 +11,7 @@ export class Connection {
   readonly #path: string | undefined;
   #database: Database;
   #table: Table | undefined;
+  #readsCanWait = false;
 
   constructor(source: string | Database) {
     this.#path = typeof source === 'string' ? source : undefined;
@@ -44,10 +45,16 @@ export class Connection {
     }
   }
 
+  /** Outside WAL mode, a writer blocks readers too. Only inside `whenFree`. */
+  read<T>(work: () => T): T {
+    return this.#readsCanWait ? this.#withoutWaiting(work) : work();
+  }
+
   /** Commits all of `work` or none. Only inside `whenFree`. */
   write<T>(work: () => T): T {
     const { database } = this;
-    this.#withoutWaiting(() => database.exec('BEGIN IMMEDIATE'));
+    // The same as IMMEDIATE in WAL mode. In the others, it spares the commit a wait for readers.
+    this.#withoutWaiting(() => database.exec('BEGIN EXCLUSIVE'));
     try {
       const value = work();
       database.exec('COMMIT');
@@ -72,6 +79,7 @@ export class Connection {
       if (this.#path !== undefined) database.pragma('journal_mode = WAL');
       // Set even where it reads as FULL: unless it has been set, entering WAL mode lowers it.
       database.pragma(`synchronous = ${Math.max(2, Number(database.pragma('synchronous', { simple: true })))}`);
+      this.#readsCanWait = !database.memory && database.pragma('journal_mode', { simple: true }) !== 'wal';
       return new Table(database);
     });
     return this.#table;

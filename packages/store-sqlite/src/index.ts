@@ -46,7 +46,8 @@ export function sqliteStore(options: SqliteStoreOptions): Store<Database, Databa
   let sweeping = false;
   const sweeper = new Sweeper((limit) =>
     connection.whenFree(
-      (table) => (sweeping && table.hasExpired() ? connection.write(() => table.sweep(limit)) : 0),
+      (table) =>
+        sweeping && connection.read(() => table.hasExpired()) ? connection.write(() => table.sweep(limit)) : 0,
       SWEEP_PATIENCE_MS,
     ),
   );
@@ -59,12 +60,14 @@ export function sqliteStore(options: SqliteStoreOptions): Store<Database, Databa
   /** Replays are answered without the write lock. From the first real write on, the batch shares one commit. */
   function applyBatch(table: Table, operations: readonly Operation[]): Outcome[] {
     const outcomes: Outcome[] = [];
-    const before = table.now();
-    for (const operation of operations) {
-      const outcome = table.preview(operation, before);
-      if (outcome === 'swapped') break;
-      outcomes.push(outcome);
-    }
+    connection.read(() => {
+      const before = table.now();
+      for (const operation of operations) {
+        const outcome = table.preview(operation, before);
+        if (outcome === 'swapped') break;
+        outcomes.push(outcome);
+      }
+    });
     if (outcomes.length === operations.length) return outcomes;
     return connection.write(() => {
       const now = table.now();
