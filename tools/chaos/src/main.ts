@@ -41,6 +41,7 @@ for (const store of stores) {
     for (const example of examples.slice(0, EXPLAINED_PER_DEMAND)) console.log(explain(example, report.strikes));
   }
   const seconds = Math.round((performance.now() - startedAt) / 1000);
+  console.log(`${store}: ${report.exchanges.length} requests, ${report.violations.length} violations, ${seconds} s`);
   for (const [name, figure] of Object.entries({ ...figuresOf(report), seconds })) {
     table[name] = { ...table[name], total: (table[name]?.total ?? 0) + figure, [store]: figure };
   }

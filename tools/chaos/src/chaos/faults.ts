@@ -110,12 +110,12 @@ export async function storeIsWhole({ primaries, servers }: Backend): Promise<voi
   }, 90_000);
 }
 
-async function failover(scene: Scene, outOfAction: typeof killed): Promise<void> {
+async function failover(scene: Scene, outOfAction: typeof killed, lingers: boolean): Promise<void> {
   const primary = await aPrimary(scene);
   const replica = await replicaOf(primary, scene.backend);
   await outOfAction(primary, async () => {
     await until(async () => (await replication(replica)).includes('role:master'));
-    await aWhile(scene.random);
+    if (lingers) await aWhile(scene.random);
   });
 }
 
@@ -146,8 +146,10 @@ export const STORE_FAULTS: Fault[] = [
       }
     },
   },
-  { name: 'failover-kill', stores: REPLICATED, strike: (scene) => failover(scene, killed) },
-  { name: 'failover-freeze', stores: REPLICATED, strike: (scene) => failover(scene, frozen) },
+  { name: 'failover-kill', stores: REPLICATED, strike: (scene) => failover(scene, killed, true) },
+  // The old primary is back before the clients have heard of the new one, so for a while both take writes.
+  { name: 'failover-race', stores: REPLICATED, strike: (scene) => failover(scene, killed, false) },
+  { name: 'failover-freeze', stores: REPLICATED, strike: (scene) => failover(scene, frozen, scene.random.percent(50)) },
   {
     name: 'replica-kill',
     stores: REPLICATED,
