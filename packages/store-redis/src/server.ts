@@ -1,6 +1,7 @@
 import { ignore, type Operation, type Outcome, setupError } from '@onceward/core/store';
 import type { Redis } from 'ioredis';
 import { argumentsFor, outcomesOf, SCRIPT } from './script.js';
+import { mayStandAlone } from './sentinels.js';
 import { type Address, type Survey, survey, wasPromoted } from './survey.js';
 
 export interface Guards {
@@ -102,7 +103,7 @@ export class Server {
     if (redis.stream !== socket) throw new Error('the connection changed before a replica confirmed the write');
     if (confirmed) return;
     if (this.#known?.replicas.length) throw new Error('no replica confirmed the write in time');
-    if (this.#deposedUntil > 0) throw new Error('a replica has been promoted in place of this primary');
+    if (this.#deposedUntil > 0) throw new Error('this primary has no replica in sync, and may have been replaced');
   }
 
   #survey(timeoutMs: number): Promise<void> {
@@ -117,18 +118,23 @@ export class Server {
     const latest = await survey(redis).catch(explainRefusal);
     const socket = redis.stream;
     const now = performance.now();
-    if (latest.runId !== this.#known?.runId || latest.replicas.length > 0 || now > this.#deposedUntil) {
-      this.#deposedUntil = 0;
-    }
-    const departed = latest.runId === this.#known?.runId && latest.replicas.length === 0 ? this.#known?.replicas : [];
-    if (departed?.length && this.#guards.waitForReplica) {
-      const ask = (address: Address): Promise<boolean> => wasPromoted(redis, address, timeoutMs / 8);
-      if ((await Promise.all(departed.map(ask))).includes(true)) this.#deposedUntil = now + DEPOSED_FOR_MS;
-    }
+    const alone = this.#guards.waitForReplica && latest.replicas.length === 0;
+    this.#deposedUntil = alone ? await this.#deposition(latest, now, timeoutMs) : 0;
     this.#known = latest;
     this.#socket = socket;
     this.#surveyedAt = now;
-    if (this.#deposedUntil > 0) setTimeout(() => this.askSentinelsAgain(), SURVEY_EVERY_MS / 2).unref();
+    if (this.#deposedUntil === 0) return;
+    setTimeout(() => this.#deposedUntil > 0 && this.askSentinelsAgain(), SURVEY_EVERY_MS / 2).unref();
+  }
+
+  /** Until when the writes of a primary that has no replica in sync don't count; 0 if they do. */
+  async #deposition(latest: Survey, now: number, timeoutMs: number): Promise<number> {
+    const redis = this.#redis;
+    if (redis.options.sentinels) return (await mayStandAlone(redis, latest, timeoutMs / 4)) ? 0 : now + DEPOSED_FOR_MS;
+    if (!this.#known || latest.runId !== this.#known.runId) return 0;
+    const ask = (address: Address): Promise<boolean> => wasPromoted(redis, address, timeoutMs / 8);
+    if ((await Promise.all(this.#known.replicas.map(ask))).includes(true)) return now + DEPOSED_FOR_MS;
+    return now > this.#deposedUntil ? 0 : this.#deposedUntil;
   }
 }
 

@@ -1,4 +1,5 @@
-import type { Redis } from 'ioredis';
+import { ignore } from '@onceward/core/store';
+import type { Redis, RedisOptions } from 'ioredis';
 
 export interface Address {
   readonly host: string;
@@ -11,6 +12,8 @@ export interface Survey {
   readonly evictionPolicy: string;
   /** Those that are in sync. One that is still loading could confirm nothing. */
   readonly replicas: readonly Address[];
+  /** The number of replicas that follow it, in sync or not. */
+  readonly followers: number;
 }
 
 export async function survey(redis: Redis): Promise<Survey> {
@@ -20,13 +23,19 @@ export async function survey(redis: Redis): Promise<Survey> {
     runId: /^run_id:(\S+)/m.exec(info)?.[1],
     evictionPolicy: /^maxmemory_policy:(\S+)/m.exec(info)?.[1] ?? 'noeviction',
     replicas: replicas.map(([, host, port]) => ({ host: host as string, port: Number(port) })),
+    followers: Number(/^connected_slaves:(\d+)/m.exec(info)?.[1] ?? 0),
   };
 }
 
-/** A replica leaves its primary when it dies, and also when it is promoted in its place. Only it can say which. */
-export async function wasPromoted(primary: Redis, address: Address, timeoutMs: number): Promise<boolean> {
-  const replica = primary.duplicate({
-    ...address,
+/** Asks another server on a connection of its own. Gives `undefined` if that fails or stays silent. */
+export async function askOnce<T>(
+  like: Redis,
+  options: RedisOptions,
+  timeoutMs: number,
+  ask: (server: Redis) => Promise<T>,
+): Promise<T | undefined> {
+  const server = like.duplicate({
+    ...options,
     path: undefined,
     sentinels: undefined,
     enableOfflineQueue: true,
@@ -35,12 +44,16 @@ export async function wasPromoted(primary: Redis, address: Address, timeoutMs: n
     connectTimeout: timeoutMs,
     commandTimeout: timeoutMs,
   });
-  replica.on('error', () => {});
+  server.on('error', ignore);
   try {
-    return /^role:master/m.test(await replica.info('replication'));
-  } catch {
-    return false;
+    return await ask(server).catch(ignore);
   } finally {
-    replica.disconnect();
+    server.disconnect();
   }
+}
+
+/** A replica leaves its primary when it dies, and also when it is promoted in its place. Only it can say which. */
+export async function wasPromoted(primary: Redis, address: Address, timeoutMs: number): Promise<boolean> {
+  const info = await askOnce(primary, address, timeoutMs, (replica) => replica.info('replication'));
+  return /^role:master/m.test(info ?? '');
 }

@@ -11,6 +11,11 @@ afterEach(() => {
   for (const clients of drivers) clients.disconnect();
 });
 
+function failOver({ sentinels, name }) {
+  const sentinel = drivers[0].node(sentinels[0], { enableReadyCheck: false });
+  return until(() => sentinel.call('SENTINEL', 'FAILOVER', name));
+}
+
 describe('a primary with a replica', () => {
   async function startPair(options = {}) {
     const primary = await startRedis();
@@ -77,10 +82,14 @@ describe('a Sentinel failover under load runs nothing twice', () => {
   it.each([
     ['killed', (primary) => primary.kill()],
     ['frozen', (primary) => primary.freeze()],
+    ['replaced by hand', (_, set) => failOver(set)],
     [
-      'replaced by hand',
-      (_, { sentinels, name }) =>
-        drivers[0].node(sentinels[0], { enableReadyCheck: false }).call('SENTINEL', 'FAILOVER', name),
+      'restarted just as its replica is promoted',
+      async (primary, { nodes }) => {
+        await primary.kill();
+        await until(async () => (await nodes[1].call('ROLE'))[0] === 'master');
+        await primary.start();
+      },
     ],
   ])('when the primary is %s', async (_, strike) => {
     const set = await startSentinel();
@@ -94,5 +103,32 @@ describe('a Sentinel failover under load runs nothing twice', () => {
       await until(async () => (await set.nodes[1].call('ROLE'))[0] === 'master');
     });
     expect(await set.primary()).not.toBe(before);
+  });
+});
+
+describe('a Sentinel primary with no replica in sync', () => {
+  async function start() {
+    const set = await startSentinel();
+    onTestFinished(set.stop);
+    return { set, on: (client) => instanceOn(redisStore({ client }), { storeTimeoutMs: 4000 }) };
+  }
+
+  it('starts no work once it is replaced, even for a process that never saw its replica', async () => {
+    const [{ set, on }, call, work] = [await start(), newCall(), countedWork()];
+    const stale = drivers.map((clients) => clients.sentinel(set));
+    await Promise.all(stale.map((client) => client.ping()));
+    await failOver(set);
+    await until(async () => (await set.nodes[1].call('ROLE'))[0] === 'master');
+    await on(drivers[0].node(set.nodes[1])).run(call, work);
+    const retries = stale.map(on).map((idempotency) => retried(() => idempotency.run(call, work)));
+    expect(await Promise.all(retries)).toEqual(['run 1', 'run 1']);
+  });
+
+  it('goes on alone when the sentinels agree that its replica is dead', async () => {
+    const { set, on } = await start();
+    await set.nodes[1].kill();
+    for (const idempotency of drivers.map((clients) => on(clients.sentinel(set)))) {
+      expect(await retried(() => idempotency.run(newCall(), () => 'ran'))).toBe('ran');
+    }
   });
 });
