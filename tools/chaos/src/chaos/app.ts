@@ -94,7 +94,8 @@ function adapted(request: Incoming, attempt: Attempt, route: string): Promise<Re
 
 function transfer(request: Incoming): Promise<Reply> {
   const call = { name: 'transfer', scope: scope(request), key: keyOf(request), payload: request.body };
-  return reply(idempotency.transact(call, (tx, attempt) => work(request, attempt, () => insert(tx, request))));
+  const answer = idempotency.transact(call, (tx, attempt) => work(request, attempt, () => insert(tx, request)));
+  return reply(answer.finally(() => note('returned', now(), idOf(request))));
 }
 
 async function onExpress(): Promise<Server> {

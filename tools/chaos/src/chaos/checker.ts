@@ -35,7 +35,7 @@ function troubled(app: AppLife, from: number, to: number): boolean {
 
 /** By then the owner had stored its result or released its key, unless it was in trouble. */
 function settledAt({ request, endedAt = Number.POSITIVE_INFINITY }: Run): number {
-  return request.status === 0 ? endedAt + HALF_LEASE_MS : request.doneAt;
+  return request.status === 0 ? (request.returnedAt ?? endedAt + HALF_LEASE_MS) : request.doneAt;
 }
 
 /** Whether its answer may have gone out without the store having it. */
@@ -88,7 +88,8 @@ function mayBeHeld(refused: Exchange, order: Order, runs: Run[]): boolean {
   if (runs.some((run) => contenders.includes(run.request) && settledAt(run) >= sentAt)) return true;
   // A request that got neither a replay nor a 409 may have left a claim behind.
   const mayHaveClaimed = (other: Exchange): boolean => !!other.executions || ![201, 409, 422].includes(other.status);
-  const holds = (other: Exchange): boolean => other.doneAt >= sentAt || troubled(other.app, since, doneAt);
+  const holds = (other: Exchange): boolean =>
+    Math.max(other.doneAt, other.returnedAt ?? 0) >= sentAt || troubled(other.app, since, doneAt);
   if (contenders.some((other) => mayHaveClaimed(other) && holds(other))) return true;
   // After an outage, a takeover waits half a lease.
   return troubled(refused.app, sentAt - HALF_LEASE_MS, doneAt);

@@ -6,6 +6,7 @@ import type { Answer, Route } from './terms.js';
 export type Entry =
   | [type: 'began', at: number, request: number, attempt: number]
   | [type: 'ended', at: number, request: number, succeeded: boolean]
+  | [type: 'returned', at: number, request: number]
   | [type: 'store-error', at: number]
   | [type: 'stalled', at: number, since: number];
 
@@ -32,6 +33,8 @@ export interface Exchange {
   /** It reuses the key with another body. */
   altered: boolean;
   executions?: Execution[];
+  /** When `idempotency.transact` returned. It holds its claim while it waits for a connection, before the work. */
+  returnedAt?: number;
 }
 
 export interface Order {
@@ -67,6 +70,7 @@ export function readLedger(path: string, app: AppLife, exchanges: readonly Excha
     const entry: Entry = JSON.parse(line);
     if (entry[0] === 'store-error') app.troubles.push([entry[1], entry[1]]);
     else if (entry[0] === 'stalled') app.troubles.push([entry[2], entry[1]]);
+    else if (entry[0] === 'returned') (exchanges[entry[2]] as Exchange).returnedAt = entry[1];
     else {
       const exchange = exchanges[entry[2]] as Exchange;
       exchange.executions ??= [];
