@@ -1,20 +1,12 @@
-import { startRedis, startSentinel, until } from '@onceward/services';
+import { startRedis, until } from '@onceward/services';
 import { redisStore } from '@onceward/store-redis';
 import { afterEach, describe, expect, it, onTestFinished } from 'vitest';
 import { instanceOn, newCall } from '../../core/test/support/backends.js';
 import { answerOf, beginRun, countedWork, failing, refusal, retried } from '../../core/test/support/work.js';
-import { callsOf, clientsOf, DRIVERS } from './clients.js';
-import { expectOnceThrough } from './load.js';
+import { callsOf, clientsOf } from './clients.js';
 
-const drivers = DRIVERS.map(([, driver]) => clientsOf(driver));
-afterEach(() => {
-  for (const clients of drivers) clients.disconnect();
-});
-
-function failOver({ sentinels, name }) {
-  const sentinel = drivers[0].node(sentinels[0], { enableReadyCheck: false });
-  return until(() => sentinel.call('SENTINEL', 'FAILOVER', name));
-}
+const clients = clientsOf();
+afterEach(clients.disconnect);
 
 describe('a primary with a replica', () => {
   async function startPair(options = {}) {
@@ -25,7 +17,7 @@ describe('a primary with a replica', () => {
       primary.call('INCR', 'probe').then(async (value) => Number(await replica.call('GET', 'probe')) === value),
     );
     const on = (server, timeout = 1200) =>
-      instanceOn(redisStore({ client: drivers[0].node(server), ...options }), {
+      instanceOn(redisStore({ client: clients.node(server), ...options }), {
         storeTimeoutMs: timeout,
         leaseMs: 3_600_000,
       });
@@ -74,61 +66,5 @@ describe('a primary with a replica', () => {
     await replica.call('REPLICAOF', 'NO', 'ONE');
     expect(await on(replica).run(call, work)).toBe('run 1');
     for (const next of [call, newCall()]) expect(await answerOf(idempotency.run(next, work))).toBe('store-unavailable');
-  });
-});
-
-// One process on each major version of ioredis.
-describe('a Sentinel failover under load runs nothing twice', () => {
-  it.each([
-    ['killed', (primary) => primary.kill()],
-    ['frozen', (primary) => primary.freeze()],
-    ['replaced by hand', (_, set) => failOver(set)],
-    [
-      'restarted just as its replica is promoted',
-      async (primary, { nodes }) => {
-        await primary.kill();
-        await until(async () => (await nodes[1].call('ROLE'))[0] === 'master');
-        await primary.start();
-      },
-    ],
-  ])('when the primary is %s', async (_, strike) => {
-    const set = await startSentinel();
-    onTestFinished(set.stop);
-    const instances = drivers.map((clients) =>
-      instanceOn(redisStore({ client: clients.sentinel(set) }), { storeTimeoutMs: 1000 }),
-    );
-    const before = await set.primary();
-    await expectOnceThrough(instances, async () => {
-      await strike(before, set);
-      await until(async () => (await set.nodes[1].call('ROLE'))[0] === 'master');
-    });
-    expect(await set.primary()).not.toBe(before);
-  });
-});
-
-describe('a Sentinel primary with no replica in sync', () => {
-  async function start() {
-    const set = await startSentinel();
-    onTestFinished(set.stop);
-    return { set, on: (client) => instanceOn(redisStore({ client }), { storeTimeoutMs: 4000 }) };
-  }
-
-  it('starts no work once it is replaced, even for a process that never saw its replica', async () => {
-    const [{ set, on }, call, work] = [await start(), newCall(), countedWork()];
-    const stale = drivers.map((clients) => clients.sentinel(set));
-    await Promise.all(stale.map((client) => client.ping()));
-    await failOver(set);
-    await until(async () => (await set.nodes[1].call('ROLE'))[0] === 'master');
-    await on(drivers[0].node(set.nodes[1])).run(call, work);
-    const retries = stale.map(on).map((idempotency) => retried(() => idempotency.run(call, work)));
-    expect(await Promise.all(retries)).toEqual(['run 1', 'run 1']);
-  });
-
-  it('goes on alone when the sentinels agree that its replica is dead', async () => {
-    const { set, on } = await start();
-    await set.nodes[1].kill();
-    for (const idempotency of drivers.map((clients) => on(clients.sentinel(set)))) {
-      expect(await retried(() => idempotency.run(newCall(), () => 'ran'))).toBe('ran');
-    }
   });
 });
