@@ -1,5 +1,5 @@
 import { type Apply, ignore, type Maybe, setupError, storeFailure, type Transactions } from '@onceward/core/store';
-import type { Pool, PoolClient } from 'pg';
+import type { Pool, PoolClient, QueryConfig, QueryResult } from 'pg';
 import { applyBatch, type Queryable } from './batch.js';
 
 const NO_ACTIVE_TRANSACTION = '25P01';
@@ -28,21 +28,28 @@ export function transactionsOn(
         broken ??= error;
       };
       client.on('error', noteBroken);
+      // The store's own statements have a timeout; the work's are the user's affair.
+      const query = (text: string, values?: unknown[]): Promise<QueryResult> =>
+        client.query({ text, values, query_timeout: timeoutMs } as QueryConfig).catch((error) => {
+          const cameFromServer = 'severity' in error;
+          if (!cameFromServer) noteBroken(error);
+          throw error;
+        });
       try {
-        await client.query('BEGIN').catch(unavailable);
+        await query('BEGIN').catch(unavailable);
         const value = await body(client, async (operation) => {
           // The record's lock is held from here to the commit. A process that freezes in between must not keep it.
           // A savepoint fails outside a transaction, which shows that the work has ended this one.
-          await client
-            .query(`SAVEPOINT onceward; RELEASE onceward; SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs}`)
-            .catch(explain('The work ended its own transaction. Leave that to Onceward, or use idempotency.join.'));
-          return applyIn(client, schema)(operation);
+          await query(
+            `SAVEPOINT onceward; RELEASE onceward; SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs}`,
+          ).catch(explain('The work ended its own transaction. Leave that to Onceward, or use idempotency.join.'));
+          return applyIn({ query }, schema)(operation);
         });
-        const { command } = await client.query('COMMIT');
+        const { command } = await query('COMMIT');
         if (command !== 'COMMIT') throw new Error('The transaction was rolled back, because a query in it had failed.');
         return value;
       } catch (error) {
-        await client.query('ROLLBACK').catch(noteBroken);
+        if (!broken) await query('ROLLBACK').catch(noteBroken);
         throw broken ? storeFailure(error) : error;
       } finally {
         if (!broken) client.off('error', noteBroken);

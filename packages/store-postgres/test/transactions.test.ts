@@ -99,6 +99,19 @@ describe('transact', () => {
     proxy.drop(({ request }) => proxy.faults === 0 && request.includes('COMMIT\0'));
     expect([await retried(() => send(idempotency, call)), await rows(call), proxy.faults]).toEqual(['ordered', 1, 1]);
   });
+
+  it.each(['BEGIN\0', 'SAVEPOINT', 'COMMIT\0'])(
+    'gives up when %j goes unanswered, and commits once',
+    async (statement) => {
+      const [proxy, call] = [await startProxy(backend.server.port), newCall()];
+      onTestFinished(proxy.stop);
+      const idempotency = instanceOn((await backend.connect(proxy.port)).store, { storeTimeoutMs: 500 });
+      await retried(() => idempotency.run(newCall(), () => 1));
+      proxy.silence(({ request }) => proxy.faults === 0 && request.includes(statement));
+      expect(await answerOf(idempotency.transact(call, order))).toBe('store-unavailable');
+      expect([await retried(() => idempotency.transact(call, order)), await rows(call)]).toEqual(['ordered', 1]);
+    },
+  );
 });
 
 describe('join', () => {
