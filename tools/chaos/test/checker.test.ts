@@ -43,6 +43,8 @@ test.each([
   ['a 409 within a dead owner’s lease', [unfinished(dead(5)), refused(1900)], []],
   ['a 409 past it', [unfinished(dead(5)), refused(3000)], ['not-stuck']],
   ['a 409 past it, just after an outage', [unfinished(dead(5)), refused(3000, cutOff(2500, 2500))], []],
+  ['a 409 while a claimant is frozen', [{ ...refused(0, cutOff(5, 3000)), doneAt: 3010 }, refused(50)], []],
+  ['two 409s that only have each other', [refused(0), refused(5)], ['not-stuck', 'not-stuck']],
   ['a 409 after the answer', [answered(0, healthy, 1), refused(11)], ['not-stuck']],
   ['a 409 after a failure', [failed(0, 5), refused(11)], ['not-stuck']],
   ['a 422 for the same body', [request(0, healthy, { status: 422, code: 'mismatch' })], ['one-answer']],

@@ -86,11 +86,12 @@ function mayBeHeld(refused: Exchange, order: Order, runs: Run[]): boolean {
   const deadBefore = ({ diedAt = Number.POSITIVE_INFINITY }: AppLife): boolean => diedAt < since;
   const contenders = order.exchanges.filter((other) => other.sentAt <= doneAt && !deadBefore(other.app));
   if (runs.some((run) => contenders.includes(run.request) && settledAt(run) >= sentAt)) return true;
-  // A request that got neither a replay nor a 409 may have left a claim behind.
-  const mayHaveClaimed = (other: Exchange): boolean => !!other.executions || ![201, 409, 422].includes(other.status);
+  // A replay or a refusal shows that a request never held the key, unless its process stalled and lost it.
+  const mayHaveClaimed = (other: Exchange): boolean =>
+    !!other.executions || ![201, 409, 422].includes(other.status) || troubled(other.app, other.sentAt, other.doneAt);
   const holds = (other: Exchange): boolean =>
     Math.max(other.doneAt, other.returnedAt ?? 0) >= sentAt || troubled(other.app, since, doneAt);
-  if (contenders.some((other) => mayHaveClaimed(other) && holds(other))) return true;
+  if (contenders.some((other) => other !== refused && mayHaveClaimed(other) && holds(other))) return true;
   // After an outage, a takeover waits half a lease.
   return troubled(refused.app, sentAt - HALF_LEASE_MS, doneAt);
 }
