@@ -44,7 +44,7 @@ interface AnyLocator {
 }
 
 const checkLocator = optionChecker<AnyLocator>('inspect and forget', {
-  id: { expects: 'the id of an event', accepts: (id) => typeof id === 'string' && /^[\w-]{43}$/.test(id) },
+  id: { expects: 'the id of an event', accepts: (id) => typeof id === 'string' && /^[\w-]{24}$/.test(id) },
   name: rule.text,
   route: { expects: "a method and a path, as in 'POST /pay'", accepts: (route) => /^\w+ +\//.test(String(route)) },
   token: rule.text,

@@ -110,7 +110,7 @@ function declare(backend) {
     /** The next request that writes a record in this phase. */
     const firstWith = (proxy, phase) => {
       const before = proxy.faults;
-      return ({ request }) => proxy.faults === before && new RegExp(`1${phase}[\\w-]{43}1:`).test(request.toString());
+      return ({ request }) => proxy.faults === before && new RegExp(`1${phase}[\\w-]{24}1:`).test(request.toString());
     };
 
     it('to a claim makes one run, and no 409 against itself', async () => {

@@ -19,14 +19,14 @@ it('pins ids and downstream keys', async () => {
   await instanceOn(store).tokens.check('A'.repeat(22), { scope: 7 });
   expect([downstream, ...new Set(store.batches.flat().map(({ id }) => id))]).toMatchInlineSnapshot(`
     [
-      "93c124a1-5577-4faf-8b19-d9c1f2910e82",
-      "XXfHBTu1eR9oVsgaKNwauJTKaVpffsrC37vFjElVg7E",
-      "lj_lJbUyZzhEQpztQ5XzxRhiQAgXCdL2_BLr48UHcfk",
-      "zuYCpodIFJER5cwnjjE1PJXcMUHUGibI5017utmnHWw",
-      "B22Vj5BsA1J0milCsGO7NM-4LWvifNqwVheslyBzrTg",
-      "hDIK2bcb9rQPvDGkjVn7zZQM0Lw1q6TBLoH_4jqWBc4",
-      "hG8xdYMcneYhI-33uRZyaaRDU8ZGzLxWNxsUzm_9-Ms",
-      "LsY_i2q8wiGOp9CYqGTH2BDUZD9HBeckkxhVmrkUhVA",
+      "dd9458ca-d77f-407a-8eeb-2ebbb48a7595",
+      "XXfHBTu1eR9oVsgaKNwauJTK",
+      "lj_lJbUyZzhEQpztQ5XzxRhi",
+      "zuYCpodIFJER5cwnjjE1PJXc",
+      "B22Vj5BsA1J0milCsGO7NM-4",
+      "hDIK2bcb9rQPvDGkjVn7zZQM",
+      "hG8xdYMcneYhI-33uRZyaaRD",
+      "LsY_i2q8wiGOp9CYqGTH2BDU",
     ]
   `);
 });
@@ -47,11 +47,11 @@ it('pins fingerprints, the first time and again', async () => {
   expect(await all()).toEqual(first);
   expect(first).toMatchInlineSnapshot(`
     {
-      "builtIns": "437cHca-uaxXHpDUJxo5SjzefRyS0deP6KBjUjnPedQ",
-      "json": "JzBHE2gJxEG8RLupAFVqvqfzCdXsXyGNQmxlhuOot2w",
-      "long": "TM2Ur5jsNb961XnDEydEh-d7ws8uqrCROe69Nt9zNYA",
-      "none": "bjQLnP-zepicpUTmu3gKLHiQHT-zNzh2hRGjBhevoB0",
-      "oddities": "UZGckUW4ni9wjjaC4SdGjzNSC0ZiArfFxmfLiqAtFBs",
+      "builtIns": "rFd66kMBrMS2wKEkbtdGSPF71:2:j1",
+      "json": "JzBHE2gJxEG8RLupAFVqvqfz1:2:j1",
+      "long": "TM2Ur5jsNb961XnDEydEh-d71:2:j1",
+      "none": "bjQLnP-zepicpUTmu3gKLHiQ1:2:j1",
+      "oddities": "UZGckUW4ni9wjjaC4SdGjzNS1:2:j1",
     }
   `);
 });

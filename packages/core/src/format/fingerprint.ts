@@ -45,7 +45,7 @@ class Writer {
     this.at = 0;
     this.overflow = undefined;
     this.value(value, depth);
-    if (this.overflow) return this.spill().digest('base64url');
+    if (this.overflow) return digest(this.spill());
     return digest(new Uint8Array(this.bytes.buffer, this.bytes.byteOffset, this.at));
   }
 

@@ -1,7 +1,8 @@
 // Record ids are part of the stored format: changing one strands every stored record of that kind.
-import { hash, randomBytes } from 'node:crypto';
+import { type Hash, hash, randomBytes } from 'node:crypto';
 import { IdempotencyError, setupError } from '../errors.js';
 import { describeValue } from '../rules.js';
+import { ID_LENGTH } from '../store/contract.js';
 
 export const Kind = { call: 'c', header: 'h', derived: 'd', business: 'b', issued: 'i', spent: 's' } as const;
 export type Kind = (typeof Kind)[keyof typeof Kind];
@@ -10,8 +11,11 @@ export type Kind = (typeof Kind)[keyof typeof Kind];
 export const SHARED = '';
 const MAX_KEY_LENGTH = 1024;
 
-export function digest(input: string | Uint8Array): string {
-  return hash('sha256', input, 'base64url');
+/** 144 bits of SHA-256: far past any collision, and short enough to keep a Redis key in its smallest size class. */
+export function digest(input: string | Uint8Array | Hash): string {
+  const whole =
+    typeof input === 'object' && 'digest' in input ? input.digest('base64url') : hash('sha256', input, 'base64url');
+  return whole.slice(0, ID_LENGTH);
 }
 
 /** Lengths go before the parts, so no text can move a boundary between them. */

@@ -1,7 +1,7 @@
 import type { Maybe } from '../maybe.js';
 
 /** The length of every record id, in base64url characters. */
-export const ID_LENGTH = 43;
+export const ID_LENGTH = 24;
 /** The length of every version, in base64url characters. */
 export const VERSION_LENGTH = 12;
 
