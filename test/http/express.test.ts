@@ -153,6 +153,18 @@ onEachStore(BOTH_PACES, (store) => {
       expect((await idempotency.inspect({ scope: 'shared', key: 'K' })).expiresInMs).toBeGreaterThan(10 ** 8);
     });
 
+    test.each([{ afterCrash: 'hold' }, { leaseMs: 5 }, { fingerprint: () => 'all the same' }])(
+      "a route's %j is refused behind an app-wide guard, not ignored",
+      async (options) => {
+        const { send, errors } = await serve((app, guard) => {
+          app.use(guard());
+          app.post('/orders', guard(options), (_req, res) => res.json({}));
+        });
+        expect((await send()).status).toBe(500);
+        expect(errors[0].message).toContain(`"${Object.keys(options)[0]}" differs`);
+      },
+    );
+
     test('uploads on disk are compared by their content', async () => {
       const upload = multer({ dest: tempDir('uploads').path }).single('file');
       const { send } = await serve((app, guard) => app.post('/orders', upload, guard(), (_req, res) => res.json({})));

@@ -136,6 +136,18 @@ onEachStore(BOTH_PACES, (store) => {
     expect(await send()).toMatchObject({ status: 410, json: { firstStatus: 200 } });
   });
 
+  test('work whose answer an earlier hook fails on does not run again', async () => {
+    const { send } = await serve(async (app, register) => {
+      app.addHook('onSend', async (_request, reply) =>
+        reply.statusCode === 201 ? Promise.reject(new Error('boom')) : undefined,
+      );
+      await register();
+      app.post('/orders', { config }, (_request, reply) => void reply.code(201).send('made'));
+    });
+    expect((await send()).status).toBe(500);
+    expect(await send()).toMatchObject({ status: 410, json: { firstStatus: 201 } });
+  });
+
   test('a later onSend hook that throws leaves the stored answer', async () => {
     let calls = 0;
     const onSend = async (_request, _reply, payload) => (++calls === 1 ? Promise.reject(new Error('boom')) : payload);

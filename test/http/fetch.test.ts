@@ -4,7 +4,7 @@ import { createIdempotency } from '@onceward/core';
 import { memoryStore } from '@onceward/store-memory';
 import { Hono } from 'hono';
 import { timeout } from 'hono/timeout';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { gate } from './support.js';
 
 const fresh = () => createIdempotency({ store: memoryStore() });
@@ -45,4 +45,16 @@ test.each(['ahead', 'behind'])("Hono's timeout, %s, does not free the key", asyn
   expect((await app.fetch(request())).status).toBe(504);
   expect((await app.fetch(request())).status).toBe(409);
   open();
+});
+
+test('work that outlives a timeout unseen is never run again', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const app = new Hono().post('/orders', idempotent(fresh(), { scope: 'shared' }), timeout(50), () => gate().opened);
+  const first = app.fetch(request());
+  await vi.waitUntil(() => vi.getTimerCount() > 1);
+  await vi.advanceTimersByTimeAsync(50);
+  expect((await first).status).toBe(504);
+  await vi.advanceTimersByTimeAsync(700_000);
+  expect((await app.fetch(request())).status).toBe(410);
 });

@@ -140,6 +140,14 @@ onEveryAdapter(EVERY_STORE, (app, kit) => {
       expect((await shop.send({ ...request, json: { amount: 99 } })).code).toBe('token-used');
     });
 
+    test('a token whose handler failed after a recovery point still checks as good', async () => {
+      const work = ({ attempt }) => attempt.step('charge', () => ({ status: 500, json: {} }));
+      const shop = await app({ options: { key: 'token' }, work });
+      const token = await issue(shop);
+      expect((await shop.send(inHeader(token))).status).toBe(500);
+      expect(await shop.idempotency.tokens.check(token, { scope: 'ann' })).toBe(true);
+    });
+
     test('with `replay`, a spent token gives the first answer to the same request only', async () => {
       const shop = await app({ options: { key: 'token', replay: true } });
       const request = inHeader(await issue(shop));

@@ -102,11 +102,6 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
     done();
   }, route.onError);
 
-  route.preSerialization = first((request: Request, reply: FastifyReply, payload: unknown, done: Done) => {
-    request[PROGRESS]?.run?.exchange.succeeded(reply.statusCode);
-    done(null, payload);
-  }, route.preSerialization);
-
   // First among the route's hooks, and so ahead of compression.
   route.onSend = first((request: Request, reply: FastifyReply, payload: unknown, done: Done) => {
     const progress = request[PROGRESS];

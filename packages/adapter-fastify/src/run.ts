@@ -45,6 +45,12 @@ export class Run {
     this.#reply = reply;
     this.#baseline = baselineOf(reply.getHeaders());
     this.#recorder = new Recorder(reply.raw, exchange, this.#baseline);
+    const { send } = reply;
+    reply.send = (payload?: unknown): FastifyReply => {
+      // Serialising, or a hook, may yet fail. That must not make finished work run again.
+      if (!(payload instanceof Error)) exchange.succeeded(reply.statusCode);
+      return send.call(reply, payload);
+    };
   }
 
   /** Calls the handler, and gives Fastify what it should send. */
@@ -144,7 +150,6 @@ export class Run {
     this.#divert?.();
     if (this.#answered || this.#hasRawAnswer || reply.sent) return reply;
     if (payload instanceof Error) this.exchange.handlerThrew(payload);
-    else this.exchange.succeeded(reply.statusCode);
     // Sent from here, since Fastify sends nothing for a handler that outlives a timeout, or returns nothing after a hang-up.
     return reply.send(payload);
   }

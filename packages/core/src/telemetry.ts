@@ -29,7 +29,7 @@ export interface Subject {
 
 export interface IdempotencyEvent extends Subject {
   readonly outcome: RequestOutcome;
-  /** Why it was rejected. */
+  /** Why it was rejected, unless by an error from elsewhere, such as the app's `scope`. */
   readonly code: ErrorCode | undefined;
   /** `attempt.number`, if the work ran. */
   readonly attempt: number | undefined;
@@ -136,7 +136,7 @@ export class Report {
   threw(error: unknown): void {
     this.error = error;
     if (this.#attempt !== undefined) this.end('failed');
-    else this.end('rejected', error instanceof IdempotencyError ? error.code : 'invalid-setup');
+    else this.end('rejected', error instanceof IdempotencyError ? error.code : undefined);
   }
 
   end(outcome: RequestOutcome, code?: ErrorCode): void {

@@ -95,7 +95,7 @@ export function createTokens(engine: Engine): Tokens {
     async check(token, options) {
       checkUse(options);
       const [issued, spent] = await lookUp(engine, scopeText(options.scope), token);
-      return issued !== undefined && spent === undefined;
+      return issued !== undefined && (spent === undefined || spent.state.phase === 'released');
     },
 
     async consume(token, options) {

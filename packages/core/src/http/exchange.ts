@@ -1,11 +1,12 @@
 import { AsyncResource, executionAsyncId, executionAsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Attempt, RunningAttempt } from '../engine/attempt.js';
-import type { Refusal, Replay } from '../engine/call.js';
+import type { Call, Refusal, Replay } from '../engine/call.js';
 import type { Lease } from '../engine/lease.js';
+import { setupError } from '../errors.js';
 import { type Answer, encodeAnswer } from '../format/answers.js';
 import { exceeds, notKept } from '../format/values.js';
-import { chain, ignore, type Maybe, rescue } from '../maybe.js';
+import { chain, ignore, type Maybe } from '../maybe.js';
 import type { Terms } from '../options.js';
 import type { Report } from '../telemetry.js';
 
@@ -16,6 +17,8 @@ export interface Policy {
   readonly terms: Terms;
   /** A token that is not replayed has no use for the answer. */
   readonly replays: boolean;
+  /** Whether the route has a `fingerprint` function. */
+  readonly choosesPart: boolean;
   keeps(status: number): boolean;
 }
 
@@ -60,15 +63,30 @@ export class Exchange {
   }
 
   keeps(status: number): boolean {
-    // A `storeWhen` that throws must not free the key of work that may have succeeded.
-    return rescue(
-      () => Boolean(this.#policy.keeps(status)),
-      () => true,
-    ) as boolean;
+    try {
+      return this.#policy.keeps(status);
+    } catch (error) {
+      // A `storeWhen` that throws must not free the key of work that may have succeeded.
+      this.#report.error ??= error;
+      return true;
+    }
   }
 
-  /** A route's own guard, behind an app-wide one that has claimed the same key, decides what is kept and how long. */
-  adopt(policy: Policy): void {
+  /**
+   * A route's own guard, behind an app-wide one that has claimed the same key, decides what is kept and how long.
+   * It comes too late to shape the claim, and must not seem to.
+   */
+  adopt(policy: Policy, { fingerprint }: Call): void {
+    const claimed = this.#lease.call;
+    const differing =
+      (['leaseMs', 'waitMs', 'afterCrash'] as const).find((name) => policy.terms[name] !== claimed.terms[name]) ??
+      (fingerprint !== claimed.fingerprint && policy.choosesPart && 'fingerprint');
+    if (differing) {
+      throw setupError(
+        `"${differing}" differs between this route and the app-wide guard, which has claimed its key already. ` +
+          'Add the route ahead of the app-wide guard, or give both the same value.',
+      );
+    }
     this.#policy = policy;
     this.#lease.held = { ...this.#lease.held, keepMs: policy.terms.ttlMs };
   }
@@ -101,7 +119,7 @@ export class Exchange {
 
   /** The handler has done its work and chosen `status`. If its answer then can't be sent, the key stays taken. */
   succeeded(status: number): void {
-    if (this.keeps(status)) this.#succeededWith ??= status;
+    if (!this.#handlerFailed && this.keeps(status)) this.#succeededWith ??= status;
   }
 
   /** The framework says that the answer to come is a timeout. */
@@ -130,6 +148,8 @@ export class Exchange {
   hungUp(): void {
     if (this.#over) return;
     this.#timer ??= setTimeout(() => {
+      // After a timeout, a handler that can't be seen to end has most likely done its work in silence.
+      if (this.#timedOut && this.#handlers === 0) return void this.#complete(notKept());
       this.abandoned = true;
       this.#lease.abandon();
       this.#report.threw(new Error('The connection was gone, and the handler had not answered after 10 minutes.'));

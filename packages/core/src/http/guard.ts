@@ -51,6 +51,7 @@ export class Guard<Request> {
     this.#policy = {
       terms: resolveTerms(base, options),
       replays: key !== 'token' || replay === true,
+      choosesPart: options.fingerprint !== undefined,
       keeps: options.storeWhen ?? isDefinite,
     };
   }
@@ -93,7 +94,7 @@ export class Guard<Request> {
               return this.#withoutKey(request, report, this.#key === 'token' ? 'token-missing' : 'key-missing');
             const call = this.#describe(view, caller, key, snapshot.fingerprint);
             if (outer?.id !== call.id) return this.#claim(request, report, call, key);
-            outer.adopt(this.#policy);
+            outer.adopt(this.#policy, call);
             return PASS;
           }),
         ),
