@@ -13,6 +13,7 @@ import {
 } from '@onceward/core/http';
 import type { NextFunction, Request, Response } from 'express';
 import { recorderOf, watchHandlers } from './handlers.js';
+import { makeRoom } from './layout.js';
 import { ExpressView } from './view.js';
 
 declare global {
@@ -42,6 +43,9 @@ export function idempotent<Req = Request>(
   const guard = new Guard('idempotent', idempotency, options);
   return function idempotent(given, response, next) {
     const request = given as Request & { timedout?: boolean };
+    if (!guard.covers(request.method)) return next();
+    makeRoom(request, 'rawTrailers');
+    makeRoom(response, 'sendDate');
     const view = new ExpressView(request, response);
     const proceed = (admission: Admission): unknown => {
       // A timeout may have answered while the store was being asked. The handler must not start after that.

@@ -24,6 +24,12 @@ function sizeOf(data: string): number {
   return 2 * data.length + 320;
 }
 
+/** Reading a character makes V8 join a concatenated string, so that a record is one object to the collector, not ten. */
+function flattened(data: string): string {
+  if (data.length < 4096) data.charCodeAt(0);
+  return data;
+}
+
 /**
  * Keeps records in this process. It has no timers and reads `Date.now()`, so it follows a test's fake clock.
  *
@@ -80,7 +86,7 @@ export function memoryStore(options: MemoryStoreOptions = {}): Store<never, neve
     // Never refused: work that was let in must be able to store its result.
     usedBytes += sizeOf(next.data) - sizeOf(entry.data);
     entry.version = next.version;
-    entry.data = next.data;
+    entry.data = flattened(next.data);
     entry.expiresAt = expiresAt;
     queue.reorder(entry);
     return 'swapped';
