@@ -19,6 +19,7 @@ export const PROGRAMS = {
   postgres: { apt: 'postgresql', brew: 'postgresql@17' },
   pgbouncer: { apt: 'pgbouncer', brew: 'pgbouncer' },
   chromium: { apt: 'chromium', brew: 'google-chrome', aliases: ['google-chrome', 'Google Chrome', 'chromium-browser'] },
+  curl: { apt: 'curl', brew: 'curl' },
   pgrep: { apt: 'procps', brew: 'proctools' },
 } satisfies Record<string, Program>;
 
