@@ -1,4 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:http2';
+import { buffer } from 'node:stream/consumers';
 import multipartPlugin from '@fastify/multipart';
 import { idempotencyPlugin } from '@onceward/adapter-fastify';
 import { createIdempotency } from '@onceward/core';
@@ -168,6 +171,24 @@ onEachStore(BOTH_PACES, (store) => {
     expect((await send(bodiless)).code).toBe('in-progress');
     open();
     expect(await retry(bodiless)).toMatchObject({ status: 201, replayed: true, json: { late: true } });
+  });
+
+  test('HTTP/2 works, with uploads too', async () => {
+    const app = fastify({ http2: true });
+    await app.register(multipartPlugin);
+    const idempotency = createIdempotency({ store: store(), namespace: randomUUID() });
+    await app.register(idempotencyPlugin, { idempotency, scope: 'shared' });
+    app.post('/orders', { config }, async (request) => (await request.file()).toBuffer());
+    const session = connect(await app.listen({ host: '127.0.0.1', port: 0 }));
+    onTestFinished(() => session.close(() => app.close()));
+    const send = async ({ headers, body }) => {
+      const stream = session.request({ ':method': 'POST', ':path': '/orders', 'idempotency-key': 'K', ...headers });
+      const [head] = await once(stream.end(body), 'response');
+      return [head[':status'], head['idempotent-replayed'], (await buffer(stream)).equals(BYTES)];
+    };
+    expect(await send(multipart('a', [['file', BYTES, 'a']]))).toEqual([200, undefined, true]);
+    expect(await send(multipart('b', [['file', BYTES, 'a']]))).toEqual([200, 'true', true]);
+    expect(await send(multipart('a', [['file', 'other', 'a']]))).toEqual([422, undefined, false]);
   });
 
   test('inject() works, with uploads too', async () => {

@@ -50,6 +50,7 @@ const OTHER = {
 
 const SAME_RAW = {
   compression: [{}, { headers: { 'content-encoding': 'gzip' }, body: gzipSync('{"amount":10}') }],
+  'escaping in a form': [form('a=é'), form('a=%c3%A9')],
   'a BOM': [{}, { body: '\ufeff{"amount":10}' }],
   'UTF-16': [
     {},
@@ -122,6 +123,13 @@ onEveryAdapter(['redis'], (app, kit) => {
       status: 201,
       json: { run: 1 },
     });
+  });
+
+  test('a form with more than 10,000 fields is refused', async () => {
+    const shop = await app({ parser: 'none' });
+    expect((await shop.send(form(`${'%E9=1&'.repeat(10_000)}a`))).code).toBe('request-too-large');
+    expect((await shop.send(multipart('b', Array(10_001).fill(['a', '1'])))).code).toBe('request-too-large');
+    expect(await shop.send(form(`${'%E9=1&'.repeat(9999)}a`))).toMatchObject({ status: 201, json: { run: 1 } });
   });
 
   test('a body that inflates past the limit is refused', async () => {

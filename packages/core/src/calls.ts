@@ -56,7 +56,7 @@ function describe(engine: Engine, report: Report, options: CallOptions, transact
     terms: transactional ? { ...terms, afterCrash: options.afterCrash ?? 'retry' } : terms,
     needsStore: transactional,
     derived: false,
-    gone: undefined,
+    caller: undefined,
   };
   report.subject = call;
   return call;

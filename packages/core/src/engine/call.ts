@@ -15,8 +15,7 @@ export interface Call {
   readonly needsStore: boolean;
   /** A derived key comes round again for a new request, so it can't be handed to a provider. */
   readonly derived: boolean;
-  /** Whether the caller has hung up. */
-  readonly gone: (() => boolean) | undefined;
+  readonly caller: { hasHungUp(): boolean } | undefined;
 }
 
 export interface Replay {

@@ -64,7 +64,7 @@ export class WaitingRooms {
         );
         await woken;
         clearTimeout(timer);
-        dismiss(room, ({ call }) => call.gone?.() === true);
+        dismiss(room, ({ call }) => call.caller?.hasHungUp() === true);
       }
     } catch (error) {
       for (const waiter of room.waiters) waiter.reject(error);

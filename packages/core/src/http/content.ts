@@ -1,5 +1,4 @@
 // A body reduced to what it means, so that a retry may differ in spacing, order, charset, compression or boundary.
-import { isUtf8 } from 'node:buffer';
 import { MIMEType } from 'node:util';
 import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import { IdempotencyError } from '../errors.js';
@@ -43,13 +42,14 @@ export function contentOf(view: RequestView, body: Body, maxBytes: number): Cont
   try {
     const bytes = decompress(sent, coding, maxBytes);
     if (JSON_TYPE.test(mediaType)) return json(bytes, contentType, mediaType);
-    if (mediaType === 'application/x-www-form-urlencoded' && isUtf8(bytes)) {
-      return form(urlEncodedFields(bytes.toString()), [mediaType, charsetOf(contentType)]);
+    if (mediaType === 'application/x-www-form-urlencoded') {
+      return form(urlEncodedFields(bytes.toString('latin1')), [mediaType, charsetOf(contentType)]);
     }
     const parts = mediaType === 'multipart/form-data' && multipartFields(bytes, contentType);
     if (parts) return form(parts, [mediaType]);
     return { value: bytes, notes: [contentType.toLowerCase().replace(/[\s"]/g, '')] };
   } catch (error) {
+    if (error instanceof IdempotencyError) throw error;
     if ((error as { code?: string }).code === 'ERR_BUFFER_TOO_LARGE') throw tooLarge(maxBytes);
     // Refusing a malformed body is the app's business. Its retry must repeat it to the byte.
     return { value: sent, notes: [contentType, coding] };

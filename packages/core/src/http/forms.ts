@@ -1,5 +1,8 @@
 // Queries and forms, reduced to what they mean. Nothing that a handler could tell apart is merged.
 import { MIMEType } from 'node:util';
+import { IdempotencyError } from '../errors.js';
+
+const MAX_FIELDS = 10_000;
 
 export type Field = readonly [name: string, ...content: unknown[]];
 
@@ -9,23 +12,24 @@ export function inNameOrder<Item>(items: Item[], nameOf: (item: Item) => string)
   return named.sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name))).map(({ item }) => item);
 }
 
-/** Text that isn't UTF-8 stays as it came, marked by a lone surrogate, which decoding never yields. */
+/** To bytes, one in each character: decoding a charset could merge what differs. */
 function decode(text: string): string {
-  try {
-    return decodeURIComponent(text.replaceAll('+', ' '));
-  } catch {
-    return `\ud800${text}`;
-  }
+  return text.replace(/\+|%[0-9a-f]{2}/gi, (code) => String.fromCharCode(Number.parseInt(code.slice(1) || '20', 16)));
 }
 
+function limit(count: number): void {
+  if (count <= MAX_FIELDS) return;
+  throw new IdempotencyError('request-too-large', `The form has more than ${MAX_FIELDS} fields. Send fewer.`);
+}
+
+/** `text` has one byte in each character. */
 export function urlEncodedFields(text: string): Field[] {
-  const fields = text
-    .split('&')
-    .filter(Boolean)
-    .map((pair): Field => {
-      const equals = pair.indexOf('=');
-      return equals < 0 ? [decode(pair), ''] : [decode(pair.slice(0, equals)), decode(pair.slice(equals + 1))];
-    });
+  const pairs = text.split('&', MAX_FIELDS + 1);
+  limit(pairs.length);
+  const fields = pairs.filter(Boolean).map((pair): Field => {
+    const equals = pair.indexOf('=');
+    return equals < 0 ? [decode(pair), ''] : [decode(pair.slice(0, equals)), decode(pair.slice(equals + 1))];
+  });
   return inNameOrder(fields, ([name]) => name);
 }
 
@@ -50,7 +54,7 @@ export function multipartFields(body: Buffer, contentType: string): Field[] | un
     const headers = lines.map((line) => line.replace(/^([\w-]+):\s*/, (_, name) => `${name.toLowerCase()}:`));
     const disposition = headers.find((line) => line.startsWith('content-disposition:')) ?? '';
     const [, quoted, bare] = /; ?name=(?:"([^"]*)"|([^;]*))/i.exec(disposition) ?? [];
-    fields.push([quoted ?? bare ?? '', part.subarray(headEnd + 4), headers.sort()]);
+    limit(fields.push([quoted ?? bare ?? '', part.subarray(headEnd + 4), headers.sort()]));
   }
   return undefined;
 }

@@ -3,7 +3,7 @@ import { fingerprint } from '../format/fingerprint.js';
 import { chain, type Maybe } from '../maybe.js';
 import { contentOf } from './content.js';
 import { urlEncodedFields } from './forms.js';
-import { type RequestView, splitUrl } from './view.js';
+import { pathOf, type RequestView } from './view.js';
 
 /** What a request was before validation or the handler could change it. */
 export interface Snapshot {
@@ -15,7 +15,8 @@ export interface Snapshot {
 const ACCESS_TOKEN = 'access_token';
 
 function targetOf({ method, url }: RequestView): unknown[] {
-  const [path, query] = splitUrl(url);
+  const path = pathOf(url);
+  const query = url.slice(path.length + 1);
   return [method, path, query === '' ? [] : urlEncodedFields(query).filter(([name]) => name !== ACCESS_TOKEN)];
 }
 
@@ -36,7 +37,8 @@ export function takeSnapshot<Request>(
   return chain(needsBody ? view.body(maxBytes) : undefined, (body) => {
     const content = body && contentOf(view, body, maxBytes);
     const formToken = content?.formToken;
-    if (!choosePart) return { fingerprint: fingerprint(content?.value, target.concat(content?.notes)), formToken };
+    if (!choosePart)
+      return { fingerprint: fingerprint(content?.value, [...target, ...(content?.notes ?? [])]), formToken };
     return chain(choosePart(request), (part) => {
       if (view.isUnparsed() && isHollow(part)) {
         throw setupError(

@@ -22,7 +22,7 @@ export function singleHeader(view: RequestView, name: string): string | undefine
   return typeof value === 'string' ? value : value?.[0];
 }
 
-export function splitUrl(url: string): [path: string, query: string] {
+export function pathOf(url: string): string {
   const mark = url.indexOf('?');
-  return mark < 0 ? [url, ''] : [url.slice(0, mark), url.slice(mark + 1)];
+  return mark < 0 ? url : url.slice(0, mark);
 }
