@@ -165,6 +165,15 @@ onEachStore(BOTH_PACES, (store) => {
       },
     );
 
+    test('no spelling of a path runs a business key again', async () => {
+      let runs = 0;
+      const { send } = await serve((app, guard) =>
+        app.post('/orders/:id', guard({ key: (req) => Number(req.params.id) }), (_req, res) => res.json(++runs)),
+      );
+      for (const path of ['/orders/7', '/orders/007', '/Orders/7/', '/orders/%37']) await send({ path });
+      expect(runs).toBe(1);
+    });
+
     test('uploads on disk are compared by their content', async () => {
       const upload = multer({ dest: tempDir('uploads').path }).single('file');
       const { send } = await serve((app, guard) => app.post('/orders', upload, guard(), (_req, res) => res.json({})));

@@ -60,6 +60,10 @@ onEachStore(BOTH_PACES, (store) => {
     });
   });
 
+  test.each([{ idempotent: true }, { config: { idempotency: true } }])('the slip %j is refused', async (route) => {
+    await expect(withRoute({ config: {}, ...route }, async () => ({}))).rejects.toThrow('config: { idempotent: true }');
+  });
+
   test('the nearest registration decides', async () => {
     const { send } = await serve(async (app, register) => {
       await register({ global: true });

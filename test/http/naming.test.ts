@@ -148,6 +148,17 @@ onEveryAdapter(EVERY_STORE, (app, kit) => {
       expect(await shop.idempotency.tokens.check(token, { scope: 'ann' })).toBe(true);
     });
 
+    test('a form that fails validation can be corrected and sent with the same token', async () => {
+      const work = ({ body }) => ({ status: body.item ? 201 : 422, json: { ...body } });
+      const shop = await app({ options: { key: 'token', replay: true }, work });
+      const token = await issue(shop);
+      expect((await shop.send(form(`item=&_idempotency_token=${token}`))).status).toBe(422);
+      const { status, json } = await shop.send(form(`item=mug&_idempotency_token=${token}`));
+      expect([status, json.item]).toEqual([201, 'mug']);
+      // A fetch handler parses the body for itself, so it sees every field.
+      expect('_idempotency_token' in json).toBe(kit.parsers.includes('after') && !kit.name.startsWith('Express'));
+    });
+
     test('with `replay`, a spent token gives the first answer to the same request only', async () => {
       const shop = await app({ options: { key: 'token', replay: true } });
       const request = inHeader(await issue(shop));

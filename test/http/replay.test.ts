@@ -34,6 +34,7 @@ onEveryAdapter(BOTH_PACES, (app, kit, store) => {
     const second = await shop.send();
     expectReplayOfBytes(second);
     expect(second.headers['x-request-id']).not.toBe(first.headers['x-request-id']);
+    expect(second.headers['content-length']).toBe(String(BYTES.length));
     expect([shop.runs, shop.errors]).toEqual([1, []]);
   });
 

@@ -5,6 +5,7 @@ import {
   chain,
   Guard,
   type HttpOptions,
+  hideToken,
   Recorder,
   rescue,
   sendAnswer,
@@ -60,6 +61,7 @@ export function idempotent<Req = Request>(
         const baseline = baselineOf(response.getHeaders());
         watchHandlers(request, new Recorder(response, admission, baseline, () => request.timedout === true));
       }
+      hideToken(request.body);
       view.handOver();
       return next();
     };

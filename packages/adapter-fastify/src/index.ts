@@ -5,6 +5,9 @@ import fastifyPlugin from 'fastify-plugin';
 import { PROGRESS, protect } from './route.js';
 import { prepare } from './run.js';
 
+// biome-ignore lint/suspicious/noExplicitAny: Fastify doesn't pass a route's types on to its config
+type RouteRequest = FastifyRequest<Record<'Body' | 'Params' | 'Querystring', any>>;
+
 declare module 'fastify' {
   interface FastifyRequest {
     /** Set once the plugin has let this request run. A request that it passed through unprotected has none. */
@@ -12,7 +15,7 @@ declare module 'fastify' {
   }
   interface FastifyContextConfig {
     /** `true` or options to protect this route; `false` to opt out of `global`. */
-    idempotent?: boolean | Partial<HttpOptions<FastifyRequest>>;
+    idempotent?: boolean | Partial<HttpOptions<RouteRequest>>;
   }
 }
 
@@ -40,6 +43,9 @@ async function plugin(app: FastifyInstance, options: IdempotencyPluginOptions): 
   if (!app.hasRequestDecorator(PROGRESS)) app.decorateRequest(PROGRESS, null);
 
   function guardFor(route: RouteOptions): Guard<FastifyRequest> | undefined {
+    if ('idempotent' in route || 'idempotency' in route || 'idempotency' in { ...route.config }) {
+      throw setupError(`${route.method} ${route.url} would run unprotected. Write config: { idempotent: true }.`);
+    }
     const chosen = route.config?.idempotent ?? (global && !(ISSUES_TOKENS in route.handler));
     if (typeof chosen === 'boolean') return chosen ? sharedGuard : undefined;
     const owner = `config.idempotent of ${route.method} ${route.url}`;

@@ -4,6 +4,7 @@ import {
   applyHeaders,
   chain,
   type Guard,
+  hideToken,
   rescue,
   type Snapshot,
 } from '@onceward/core/http';
@@ -70,6 +71,7 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
     beforehand(request, reply, done, () =>
       chain(guard.snapshot(request, progress.view), (snapshot) => {
         progress.snapshot = snapshot;
+        hideToken(request.body);
       }),
     );
   }, route.preValidation);

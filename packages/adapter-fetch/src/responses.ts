@@ -36,6 +36,7 @@ export function toResponse({ status, headers: own, body }: Answer, headers: Head
     remove: (name) => headers.delete(name),
   });
   if (body.length === 0 || declaredLength(status, {}) === 0) return new Response(null, { status, headers });
+  headers.set('content-length', String(Buffer.byteLength(body)));
   // A string would get a content type of its own.
   return new Response(headers.has('content-type') ? body : Buffer.from(body), { status, headers });
 }

@@ -13,8 +13,8 @@ import { optionChecker, rule } from './rules.js';
 import type { StoredRecord } from './store/contract.js';
 
 export interface TokenOptions {
-  /** The caller's id, or `'shared'`. A token is good only for the scope that it was issued to. */
-  scope: string | number | bigint;
+  /** The caller's id, or `'shared'`. A token is good only for the scope that it was issued to. No id is an error. */
+  scope: string | number | bigint | null | undefined;
 }
 
 export interface IssueOptions extends TokenOptions {

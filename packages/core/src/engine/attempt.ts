@@ -1,6 +1,6 @@
-import { setupError } from '../errors.js';
+import { IdempotencyError, setupError } from '../errors.js';
 import { downstreamKey } from '../format/identity.js';
-import { decodeValue, encodeValue } from '../format/values.js';
+import { decodeValue, encodeValue, notKept } from '../format/values.js';
 import type { Point } from '../machine.js';
 import type { Maybe } from '../maybe.js';
 import type { Call } from './call.js';
@@ -102,8 +102,14 @@ export class RunningAttempt implements Attempt {
     return [name, engine.sealer.seal(call.id, encodeValue(value, call.terms.maxResultBytes))];
   }
 
-  #valueOf<T>({ engine, call }: Lease, [, stored]: Point): T {
-    return decodeValue(engine.sealer.open(call.id, stored)) as T;
+  #valueOf<T>({ engine, call }: Lease, [name, stored]: Point): T {
+    const value = engine.sealer.open(call.id, stored);
+    if (value !== notKept()) return decodeValue(value) as T;
+    throw new IdempotencyError(
+      'result-not-kept',
+      `Recovery point "${name}" has run, but the request cannot go on from there: its value was not kept. ` +
+        'A recovery point must return plain data within maxResultBytes.',
+    );
   }
 }
 

@@ -31,13 +31,17 @@ export function downstreamKey(id: string, label: string): string {
   return `${hex.slice(0, 8)}-${hex.slice(8, 12)}-4${hex.slice(13, 16)}-8${hex.slice(17, 20)}-${hex.slice(20, 32)}`;
 }
 
-/** Ignores what routers ignore (case, a trailing slash, needless escapes), so that no spelling runs the work again. */
+/** Without case, spare slashes, escapes and leading zeros, so that another spelling doesn't run the work again. */
 export function routeName(method: string, path: string): string {
   const plain = path.replace(/%[2-7][0-9a-f]/gi, (escaped) => {
     const character = decodeURIComponent(escaped);
     return character === '/' ? escaped : character;
   });
-  return `${method} ${plain.split('/').filter(Boolean).join('/')}`.toLowerCase();
+  const segments = plain
+    .split('/')
+    .filter(Boolean)
+    .map((segment) => segment.replace(/^0+(?=\d)/, ''));
+  return `${method} ${segments.join('/')}`.toLowerCase();
 }
 
 function idText(value: unknown): string | undefined {

@@ -21,7 +21,16 @@ const LONG_NUMBER = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 export function tooLarge(maxBytes: number): IdempotencyError {
-  return new IdempotencyError('request-too-large', `The body is larger than ${maxBytes} bytes. Send a smaller one.`);
+  return new IdempotencyError(
+    'request-too-large',
+    `The body is larger than this route's maxRequestBytes (${maxBytes}). Send a smaller one.`,
+  );
+}
+
+/** Keeps the token readable in a parsed body, and out of the sight of strict validation and of `{ ...body }`. */
+export function hideToken(body: unknown): void {
+  if (typeof body !== 'object' || body === null || !Object.hasOwn(body, TOKEN_FIELD)) return;
+  Reflect.defineProperty(body, TOKEN_FIELD, { enumerable: false });
 }
 
 export function contentOf(view: RequestView, body: Body, maxBytes: number): Content {

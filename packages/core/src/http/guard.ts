@@ -11,7 +11,7 @@ import { admitWithToken } from '../tokens.js';
 import { TOKEN_FIELD } from './content.js';
 import { Exchange, type Policy } from './exchange.js';
 import { callFor, contentKey, headerKey, type KeyOption, TOKEN_HEADER } from './naming.js';
-import { type HttpOptions, httpRules, isDefinite, type Problem } from './options.js';
+import { type HttpOptions, httpRules, isDefinite, type Problem, spendsToken } from './options.js';
 import { problemFrom, problemOf, refusalFor } from './refusals.js';
 import { type Snapshot, takeSnapshot } from './snapshot.js';
 import type { RequestView } from './view.js';
@@ -53,7 +53,7 @@ export class Guard<Request> {
       terms: resolveTerms(base, options),
       replays: key !== 'token' || replay === true,
       choosesPart: options.fingerprint !== undefined,
-      keeps: options.storeWhen ?? isDefinite,
+      keeps: options.storeWhen ?? (key === 'token' ? spendsToken : isDefinite),
     };
   }
 

@@ -2,7 +2,7 @@
 export { setupError } from '../errors.js';
 export type { Answer } from '../format/answers.js';
 export { chain, isPending, type Maybe, rescue } from '../maybe.js';
-export { tooLarge } from './content.js';
+export { hideToken, tooLarge } from './content.js';
 export type { Exchange } from './exchange.js';
 export { inNameOrder } from './forms.js';
 export { type Admission, Guard } from './guard.js';

@@ -17,6 +17,7 @@ function targetOf(response: ServerResponse): Parameters<typeof applyHeaders>[1] 
 export function sendAnswer(response: ServerResponse, { status, headers, body }: Answer): void {
   response.statusCode = status;
   applyHeaders(headers, targetOf(response));
+  if (body.length > 0) response.setHeader('content-length', Buffer.byteLength(body));
   response.end(body);
 }
 

@@ -36,7 +36,10 @@ export interface HttpOptions<Request> extends TermOptions {
   methods?: readonly string[] | undefined;
   /** Gives the part of the body that a retry must repeat. Default: all of it. */
   fingerprint?: ((request: Request) => unknown) | undefined;
-  /** Which answers are stored; the others free the key. Default: all but 5xx, 401, 403, 408, 409, 423, 425 and 429. */
+  /**
+   * Which answers are stored; the others free the key.
+   * Default: all but 5xx, 401, 403, 408, 409, 423, 425 and 429; with a token, also all but 400 and 422.
+   */
   storeWhen?: ((status: number) => boolean) | undefined;
   /** For a body that the adapter has to read itself. Default: 10 MiB. */
   maxRequestBytes?: number | undefined;
@@ -82,6 +85,11 @@ export const tokenRouteRules: Rules<TokenRouteOptions<never>> = {
 
 /** Answers that say "not now" or "not you", rather than what became of the request. */
 const RETRYABLE = new Set([401, 403, 408, 409, 423, 425, 429]);
+
+/** A form that failed validation comes back, corrected, with the same token. */
+export function spendsToken(status: number): boolean {
+  return isDefinite(status) && status !== 400 && status !== 422;
+}
 
 export function isDefinite(status: number): boolean {
   return status >= 200 && status < 500 && !RETRYABLE.has(status);

@@ -16,7 +16,7 @@ export function tokenRoute<Request>(
   return async (request) => {
     try {
       const caller = scope === 'shared' ? scope : await scope(request);
-      const token = await idempotency.tokens.issue({ scope: caller as string, ttlMs });
+      const token = await idempotency.tokens.issue({ scope: caller, ttlMs });
       const headers = { 'content-type': 'application/json; charset=utf-8', 'cache-control': 'no-store' };
       return { status: 200, headers, body: JSON.stringify({ token }) };
     } catch (error) {
