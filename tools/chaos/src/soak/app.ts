@@ -16,10 +16,11 @@ export interface SubjectSettings {
 }
 
 const { adapter, address, ttlMs, breakage } = childSettings<SubjectSettings>();
-const counts = { runs: 0, streamedBytes: 0, withDriver: 0, mostWithDriver: 0 };
+const counts = { runs: 0, streamedBytes: 0, withDriver: 0, mostWithDriver: 0, window: 0 };
 
 /** Counts the operations that the store's driver has been given and has not answered. */
 function watched(store: Store): Store {
+  counts.window = store.batching ? store.batching.size * store.batching.parallel : 0;
   const apply: Store['apply'] = (operations, timeoutMs) => {
     const answers = store.apply(operations, timeoutMs);
     if (!(answers instanceof Promise)) return answers;

@@ -11,6 +11,7 @@ export type Outage = 'down' | 'silent';
 const STORE_TIMEOUT_MS = 2000;
 /** For the way to the app and back, on a busy machine. */
 const SLACK_MS = 300;
+const PROBES = 8;
 const PER_SECOND = 500;
 const HALF_OUTAGE_SECONDS = 4;
 
@@ -48,6 +49,7 @@ async function measure(outage: Outage, backend: Backend, subject: Subject): Prom
   }
 
   await until(serves);
+  const shards = (await backend.primaries?.())?.length ?? 1;
   const end = await begin(outage, backend);
   const answers = await steadyLoad(subject, HALF_OUTAGE_SECONDS);
   const halfway = await subject.gauges({ collect: true });
@@ -58,11 +60,13 @@ async function measure(outage: Outage, backend: Backend, subject: Subject): Prom
   await until(serves);
   const resumedMs = performance.now() - backAt;
 
+  // Batches that have just been given up may overlap with the next ones, and a silent store is probed.
+  const mostWithDriver = shards * (2 * atEnd.window + PROBES);
   const slowestMs = Math.max(...answers.map(({ tookMs }) => tookMs));
   return [
     exactly(`answers other than 503, of ${answers.length}`, answers.filter(({ status }) => status !== 503).length, 0),
     { what: 'slowest answer, ms', value: slowestMs, most: STORE_TIMEOUT_MS + SLACK_MS },
-    { what: 'most operations left with the driver', value: atEnd.mostWithDriver, most: 1000 },
+    { what: 'most operations left with the driver', value: atEnd.mostWithDriver, most: mostWithDriver },
     { what: 'heap growth in the second half, MiB', value: (atEnd.heapBytes - halfway.heapBytes) / MIB, most: 3 },
     { what: 'service back after, ms', value: resumedMs, most: 15_000 },
     exactly('refused requests that ran', (await subject.gauges()).runs - served, 0),

@@ -22,6 +22,8 @@ export interface Gauges {
   runs: number;
   streamedBytes: number;
   mostWithDriver: number;
+  /** How many operations the store takes at once, for each shard. */
+  window: number;
   cpuMs: number;
   /** Buffers included. */
   heapBytes: number;
