@@ -20,6 +20,17 @@ export function rescue<T, U>(work: () => Maybe<T>, recover: (error: unknown) => 
   }
 }
 
+/** Both at once, as `then` with two functions: one promise fewer on a hot path. */
+export function settle<T, U>(work: () => Maybe<T>, next: (value: T) => U, recover: (error: unknown) => U): Maybe<U> {
+  let value: Maybe<T>;
+  try {
+    value = work();
+  } catch (error) {
+    return recover(error);
+  }
+  return isPending(value) ? value.then(next, recover) : next(value);
+}
+
 export function ignore(): undefined {
   return undefined;
 }

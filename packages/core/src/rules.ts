@@ -53,7 +53,7 @@ export function describeValue(value: unknown): string {
 /** Makes a function that throws on a missing, wrong or unknown option, naming it and the mend. */
 export function optionChecker<Options>(owner: string, rules: Rules<Options>): (given: Options) => void {
   const known = new Map<string, Rule>(Object.entries(rules));
-  const required = [...known].filter(([, { required }]) => required);
+  const required = [...known.keys()].filter((name) => known.get(name)?.required);
   return (given) => {
     if (typeof given !== 'object' || given === null) {
       throw setupError(`${owner}: pass an object of options (${[...known.keys()].join(', ')}).`);
@@ -67,8 +67,9 @@ export function optionChecker<Options>(owner: string, rules: Rules<Options>): (g
         throw setupError(`${owner}: "${name}" must be ${found.expects}, but is ${describeValue(value)}.`);
       }
     }
-    for (const [name, { expects }] of required) {
-      if (options[name] === undefined) throw setupError(`${owner}: "${name}" is required. Set it to ${expects}.`);
+    for (const name of required) {
+      if (options[name] !== undefined) continue;
+      throw setupError(`${owner}: "${name}" is required. Set it to ${known.get(name)?.expects}.`);
     }
   };
 }

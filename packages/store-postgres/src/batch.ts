@@ -5,13 +5,6 @@ export interface Queryable {
   query(sql: string, values: unknown[]): Promise<{ rows: unknown[] }>;
 }
 
-interface Row {
-  n: number;
-  found_version: string | null;
-  found_data: Buffer | null;
-  remaining_ms: number | null;
-}
-
 const LOCKED = -1;
 
 /** Ids and versions are base64url, so quotes alone make them safe in an array literal. */
@@ -37,9 +30,27 @@ function valuesFor(operations: readonly Operation[]): unknown[] {
   ];
 }
 
-function outcomeOf({ found_version: version, found_data: data, remaining_ms: remainingMs }: Row): Outcome {
-  if (Number(remainingMs) === LOCKED) return 'busy';
-  return version === null ? undefined : { version, data: String(data), remainingMs: Number(remainingMs) };
+/** Reads what `onceward_apply` gives. One value costs the driver far less than a row for each record. */
+function outcomesIn(answers: Buffer, count: number): Outcome[] {
+  const outcomes = new Array<Outcome>(count).fill('swapped');
+  for (let at = 0; at < answers.length; ) {
+    const index = answers.readInt32BE(at) - 1;
+    const size = answers.readInt32BE(at + 4);
+    at += 8;
+    if (size <= 0) {
+      outcomes[index] = size === LOCKED ? 'busy' : undefined;
+      continue;
+    }
+    const text = answers.toString('utf8', at + 8, at + 8 + size);
+    const space = text.indexOf(' ');
+    outcomes[index] = {
+      version: text.slice(0, space),
+      data: text.slice(space + 1),
+      remainingMs: answers.readDoubleBE(at),
+    };
+    at += 8 + size;
+  }
+  return outcomes;
 }
 
 /** A later operation on an id that the batch already has is answered from the first. If it could swap, it comes again. */
@@ -69,11 +80,12 @@ export async function applyBatch(
     return place;
   });
   const { rows } = await client.query(
-    `SELECT * FROM ${schema}.onceward_apply($1, $2, $3, $4, $5, $6)`,
+    // As text, so that no type parser of the user's can get in the way.
+    `SELECT encode(${schema}.onceward_apply($1, $2, $3, $4, $5, $6), 'hex') AS answers`,
     valuesFor(distinct),
   );
-  const outcomes = distinct.map((): Outcome => 'swapped');
-  for (const row of rows as Row[]) outcomes[row.n - 1] = outcomeOf(row);
+  const outcomes = outcomesIn(Buffer.from((rows[0] as { answers: string }).answers, 'hex'), distinct.length);
+  if (distinct.length === operations.length) return outcomes;
   return operations.map((operation, index) => {
     const place = placeOf[index] as number;
     const first = distinct[place] as Operation;

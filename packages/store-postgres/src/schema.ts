@@ -16,54 +16,55 @@ CREATE INDEX onceward_records_expiry ON ${schema}.onceward_records (expires_at);
 --   expected[i]  the version to swap out: '' for no record, '?' to read only
 --   ttls[i]      milliseconds; 0 removes the record
 --   ends[i]      where record i's data ends in payload
--- It gives a row for each operation that did not swap: the record found, or a remaining_ms of -1 if that is locked.
+-- For each operation that did not swap it gives two int4s: i, and a size, which is -1 if the record is locked and
+-- 0 if there is none. Otherwise a float8 of milliseconds left follows, then that many bytes: version, space, data.
 -- A writer takes the record's advisory lock or gives up at once, so no open transaction can stall a batch.
 CREATE FUNCTION ${schema}.onceward_apply(
   ids text[], expected text[], versions text[], ttls float8[], ends int[], payload bytea
-) RETURNS TABLE (n int, found_version text, found_data bytea, remaining_ms float8)
+) RETURNS bytea
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan SET jit = off AS $body$
 DECLARE
   instant timestamptz := clock_timestamp();
-  locked int[] := '{}';
-  written int[];
-  matches boolean;
+  answers bytea;
+  locked int[];
+  locked_ids text[];
+  written text[];
 BEGIN
-  FOR n, found_version, found_data, remaining_ms, matches IN
-    SELECT o.i, r.version, r.data, 1000 * date_part('epoch', r.expires_at - instant), coalesce(r.version, '') = o.version
+  SELECT coalesce(string_agg(int4send(i) || answer, ''), ''),
+    array_agg(i) FILTER (WHERE answer IS NULL), array_agg(id) FILTER (WHERE answer IS NULL)
+  INTO answers, locked, locked_ids
+  FROM (
+    SELECT o.i::int, o.id, CASE
+      WHEN r.version <> o.version OR r.version IN ('', '?') THEN
+        int4send(octet_length(r.version) + 1 + octet_length(r.data))
+        || float8send(1000 * date_part('epoch', r.expires_at - instant)) || textsend(r.version || ' ') || r.data
+      WHEN r.version IS NULL AND o.version <> '' THEN int4send(0)
+      WHEN NOT pg_try_advisory_xact_lock(hashtextextended(o.id, 7303016)) THEN int4send(-1)
+    END AS answer
     FROM ROWS FROM (unnest(ids), unnest(expected)) WITH ORDINALITY o (id, version, i)
     LEFT JOIN LATERAL (
       SELECT * FROM ${schema}.onceward_records t WHERE t.id = o.id COLLATE "C" LIMIT 1
     ) r ON r.expires_at > instant
-  LOOP
-    IF NOT matches THEN
-      RETURN NEXT;
-    ELSIF pg_try_advisory_xact_lock(hashtextextended(ids[n], 7303016)) THEN
-      locked := locked || n;
-    ELSE
-      remaining_ms := -1;
-      RETURN NEXT;
-    END IF;
-  END LOOP;
-  IF locked = '{}' THEN RETURN; END IF;
+  ) looked_up;
+  IF locked IS NULL THEN RETURN answers; END IF;
 
-  -- This statement sees what was committed before the locks were taken, so it compares again.
-  WITH swaps AS (
-    SELECT o.* FROM ROWS FROM (unnest(ids), unnest(expected), unnest(versions)) WITH ORDINALITY o (id, old, new, i)
-    WHERE o.i::int = ANY (locked) AND o.old = coalesce((
-      SELECT CASE WHEN t.expires_at > instant THEN t.version END
-      FROM ${schema}.onceward_records t WHERE t.id = o.id COLLATE "C"
-    ), '')
-  ), writes AS (
-    INSERT INTO ${schema}.onceward_records (id, version, data, expires_at)
-    SELECT id, new, substring(payload FROM coalesce(ends[i - 1], 0) + 1 FOR ends[i] - coalesce(ends[i - 1], 0)),
+  -- Another writer may have committed before the locks were taken, so a row that is there is compared again.
+  WITH writes AS (
+    INSERT INTO ${schema}.onceward_records AS t (id, version, data, expires_at)
+    SELECT ids[i], versions[i],
+      substring(payload FROM coalesce(ends[i - 1], 0) + 1 FOR ends[i] - coalesce(ends[i - 1], 0)),
       CASE WHEN ttls[i] > 0 THEN instant + ttls[i] * interval '1 millisecond' ELSE '-infinity' END
-    FROM swaps
+    FROM unnest(locked) i
     ON CONFLICT (id) DO UPDATE SET version = excluded.version, data = excluded.data, expires_at = excluded.expires_at
+    WHERE expected[locked[array_position(locked_ids, t.id)]] = CASE WHEN t.expires_at > instant THEN t.version ELSE '' END
+    RETURNING id
   )
-  SELECT coalesce(array_agg(i), '{}') INTO written FROM swaps;
+  SELECT coalesce(array_agg(id), '{}') INTO written FROM writes;
   IF cardinality(written) < cardinality(locked) THEN
-    RETURN QUERY SELECT i, NULL::text, NULL::bytea, -1::float8 FROM unnest(locked) i WHERE i <> ALL (written);
+    SELECT answers || string_agg(int4send(i) || int4send(-1), '') INTO answers
+    FROM unnest(locked) i WHERE ids[i] <> ALL (written);
   END IF;
+  RETURN answers;
 END
 $body$;`,
 ];

@@ -10,55 +10,71 @@ const NONE = -2;
 const SWAPPED = -3;
 const FAILED = -4;
 
+/** Ends each operation in the script's one argument. UTF-8 never holds this byte. */
+const END = 0xff;
+
 /**
- * Each key has one argument: empty to read, or the expected version and, unless it removes, `<ttl> <new value>`.
+ * An operation is empty to read, or the expected version and, unless it removes, `<ttl> <new value>`.
  * It has no `#!lua` line and reads before it writes, so a Redis that is full or read-only still serves replays.
  */
 export const SCRIPT = `
+local call, sub, find = redis.pcall, string.sub, string.find
+local operations, start = ARGV[1], 1
+local values, written = redis.call('MGET', unpack(KEYS)), {}
 local answers, count = {}, 0
-local call, sub = redis.pcall, string.sub
 for i = 1, #KEYS do
-  local key, operation = KEYS[i], ARGV[i]
-  local result = call('GET', key)
-  local expected = sub(operation, 1, ${VERSION_LENGTH})
-  local matches = expected == '${EXPECT_NONE}'
-  if result then
-    matches = not matches and expected ~= '' and type(result) == 'string' and sub(result, 1, ${VERSION_LENGTH}) == expected
-  end
-  if matches then
-    local space = string.find(operation, ' ', ${VERSION_LENGTH + 1}, true)
-    if space then
-      result = call('SET', key, sub(operation, space + 1), 'PX', sub(operation, ${VERSION_LENGTH + 1}, space - 1))
-    else
-      result = call('DEL', key)
+  local key, found, result = KEYS[i], values[i], false
+  local stop = find(operations, '\\${END}', start, true)
+  if written[key] then found = redis.call('GET', key) end
+  if stop > start then
+    local expected, rest = sub(operations, start, start + ${VERSION_LENGTH - 1}), start + ${VERSION_LENGTH}
+    local matches = expected == '${EXPECT_NONE}'
+    if found then matches = not matches and sub(found, 1, ${VERSION_LENGTH}) == expected end
+    if matches and rest < stop then
+      local space = find(operations, ' ', rest, true)
+      local value, ttl = sub(operations, space + 1, stop - 1), sub(operations, rest, space - 1)
+      result = call('SET', key, value, 'PX', ttl, found and 'XX' or 'NX')
+    elseif matches then
+      result = found and call('DEL', key) or not found and call('EXISTS', key) == 0
     end
   end
-  count = count + 1
+  start, count = stop + 1, count + 1
+  -- MGET gives nothing for a key of another type, which must not pass for absent.
+  if not result and not found then result = call('GET', key) end
   if type(result) == 'table' and result.err then
     answers[count], answers[count + 1], count = ${FAILED}, result.err, count + 1
-  elseif matches then
-    answers[count] = ${SWAPPED}
   elseif result then
+    answers[count], written[key] = ${SWAPPED}, true
+  elseif found then
     -- PTTL's own negative codes must not be taken for this script's.
     local ttl = call('PTTL', key)
-    answers[count], answers[count + 1], count = ttl < ${NO_EXPIRY} and 0 or ttl, result, count + 1
+    answers[count], answers[count + 1], count = ttl < ${NO_EXPIRY} and 0 or ttl, found, count + 1
   else
     answers[count] = ${NONE}
   end
 end
 return answers`;
 
-export function argumentsFor(operations: readonly Operation[], keyPrefix: string): (string | number)[] {
-  const list: (string | number)[] = [operations.length];
-  for (const { id } of operations) list.push(keyPrefix + id);
-  for (const operation of operations) {
-    if (operation.kind === 'read') {
-      list.push('');
-      continue;
-    }
-    const { expected = EXPECT_NONE, next } = operation;
-    list.push(next ? `${expected}${next.ttlMs} ${next.version}${next.data}` : expected);
+export type Arguments = (string | number | Buffer)[];
+
+function textOf(operation: Operation): string {
+  if (operation.kind === 'read') return '';
+  const { expected = EXPECT_NONE, next } = operation;
+  return next ? `${expected}${next.ttlMs} ${next.version}${next.data}` : expected;
+}
+
+/** The operations go as one buffer: the driver's work is by the argument, and it would measure and copy text twice. */
+export function argumentsFor(operations: readonly Operation[], keyPrefix: string): Arguments {
+  const texts = operations.map(textOf);
+  const bytes = Buffer.allocUnsafe(texts.reduce((most, text) => most + 3 * text.length + 1, 0));
+  let length = 0;
+  for (const text of texts) {
+    length += bytes.write(text, length);
+    bytes[length++] = END;
   }
+  const list: Arguments = [operations.length];
+  for (const { id } of operations) list.push(keyPrefix + id);
+  list.push(bytes.subarray(0, length));
   return list;
 }
 

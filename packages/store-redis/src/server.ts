@@ -1,6 +1,6 @@
 import { ignore, type Operation, type Outcome, setupError } from '@onceward/core/store';
 import type { Redis } from 'ioredis';
-import { argumentsFor, outcomesOf, SCRIPT } from './script.js';
+import { type Arguments, argumentsFor, outcomesOf, SCRIPT } from './script.js';
 import { mayStandAlone } from './sentinels.js';
 import { type Address, type Survey, survey, wasPromoted } from './survey.js';
 
@@ -15,7 +15,7 @@ export type Packing = 'one-call' | 'pipeline' | 'asking';
 
 type Reply = (string | number)[];
 interface Scripted<Result> {
-  oncewardApply(list: Reply): Result;
+  oncewardApply(list: Arguments): Result;
 }
 
 const SURVEY_EVERY_MS = 1000;

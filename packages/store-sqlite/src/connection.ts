@@ -45,9 +45,15 @@ export class Connection {
     }
   }
 
-  /** Outside WAL mode, a writer blocks readers too. Only inside `whenFree`. */
+  /** Takes the read lock once for all of `work`. Outside WAL mode, a writer blocks that too. Only inside `whenFree`. */
   read<T>(work: () => T): T {
-    return this.#readsCanWait ? this.#withoutWaiting(work) : work();
+    const { database } = this;
+    database.exec('BEGIN');
+    try {
+      return this.#readsCanWait ? this.#withoutWaiting(work) : work();
+    } finally {
+      if (database.inTransaction) database.exec('ROLLBACK');
+    }
   }
 
   /** Commits all of `work` or none. Only inside `whenFree`. */
@@ -76,7 +82,8 @@ export class Connection {
     // The user has a transaction open on this connection, and its rollback would take our writes with it.
     if (database.inTransaction) throw LOCKED;
     this.#table ??= this.#withoutWaiting(() => {
-      if (this.#path !== undefined) database.pragma('journal_mode = WAL');
+      // Ids are random, so most commits touch the same index pages. A longer log writes each back less often.
+      if (this.#path !== undefined) database.exec('PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 10000');
       // Set even where it reads as FULL: unless it has been set, entering WAL mode lowers it.
       database.pragma(`synchronous = ${Math.max(2, Number(database.pragma('synchronous', { simple: true })))}`);
       this.#readsCanWait = !database.memory && database.pragma('journal_mode', { simple: true }) !== 'wal';

@@ -39,6 +39,7 @@ export function claim(
     if (outcome === 'in-progress') return IN_PROGRESS;
     if (outcome === 'outcome-unknown') return { kind: 'refusal', code: outcome };
     const found = writer.found as Sighting;
+    if (outcome === 'replay') return { kind: outcome, result: found.state.result };
     if (outcome !== 'lapsed') return verdictOn(found.state, call);
 
     // After an outage every lease looks lapsed. Live owners get time to renew theirs, or to store their results.

@@ -1,6 +1,6 @@
 import { IdempotencyError } from '../errors.js';
 import { completed, type Event, type Outcome, type Point, type State } from '../machine.js';
-import { chain, ignore, isPending, type Maybe, rescue } from '../maybe.js';
+import { chain, ignore, isPending, type Maybe, rescue, settle } from '../maybe.js';
 import { type Call, IN_PROGRESS, type Refusal, type Replay, verdictOn } from './call.js';
 import { heartbeatId } from './claim.js';
 import type { Engine } from './engine.js';
@@ -80,8 +80,9 @@ export class Lease implements Renewable {
     const event: Event = { type: 'complete', held, result };
     const since = engine.cache ? performance.now() : 0;
     this.settled = true;
-    const stored = (): Replay | Refusal | undefined => {
-      if (this.lost) {
+    const stored = (outcome: Outcome): Replay | Refusal | undefined => {
+      if (outcome === 'lost') {
+        this.lose();
         this.#finish();
         return this.answerOfRecord();
       }
@@ -95,7 +96,7 @@ export class Lease implements Renewable {
       engine.waitingRooms.wake(this.call);
       return undefined;
     };
-    return rescue(() => chain(this.#drive(event), stored), keepTrying);
+    return settle(() => this.writer.drive(event, this.link.send, this.writer.own), stored, keepTrying);
   }
 
   /** The result is in the store. `since` is a time from before it was written. */

@@ -8,6 +8,7 @@ import { rememberNames, shapeOf } from './shapes.js';
 
 export const MAX_DEPTH = 256;
 const SHORT_TEXT = 64;
+const SMALL_VALUE = 1000;
 /** Room for the largest piece that is written without looking: a short string, at three bytes a character. */
 const HEADROOM = 256;
 
@@ -32,6 +33,8 @@ class Writer {
   readonly bytes: Buffer;
   readonly view: DataView;
   readonly limit: number;
+  /** Views of the first n bytes: making one costs a fifth of hashing a small value. */
+  readonly prefixes: Record<number, Buffer> = [];
   at = 0;
   overflow: Hash | undefined = undefined;
 
@@ -46,7 +49,9 @@ class Writer {
     this.overflow = undefined;
     this.value(value, depth);
     if (this.overflow) return digest(this.spill());
-    return digest(new Uint8Array(this.bytes.buffer, this.bytes.byteOffset, this.at));
+    if (this.at > SMALL_VALUE) return digest(this.bytes.subarray(0, this.at));
+    this.prefixes[this.at] ??= this.bytes.subarray(0, this.at);
+    return digest(this.prefixes[this.at] as Buffer);
   }
 
   /** Hashes what is buffered, so that memory stays flat however large the value is. */
