@@ -2,8 +2,8 @@ import type { Attempt, Idempotency } from '@onceward/core';
 import { Guard, type HttpOptions, setupError, type TokenRouteOptions, tokenRoute } from '@onceward/core/http';
 import type { FastifyInstance, FastifyPluginAsync, FastifyReply, FastifyRequest, RouteOptions } from 'fastify';
 import fastifyPlugin from 'fastify-plugin';
+import { prepare } from './reply.js';
 import { PROGRESS, protect } from './route.js';
-import { prepare } from './run.js';
 
 // biome-ignore lint/suspicious/noExplicitAny: Fastify doesn't pass a route's types on to its config
 type RouteRequest = FastifyRequest<Record<'Body' | 'Params' | 'Querystring', any>>;

@@ -5,11 +5,14 @@ import {
   chain,
   type Guard,
   hideToken,
+  type Maybe,
   rescue,
   type Snapshot,
+  settle,
 } from '@onceward/core/http';
 import type { FastifyReply, FastifyRequest, RouteOptions } from 'fastify';
-import { headersOf, prepare, Run } from './run.js';
+import { headersOf, prepare, untilClosed } from './reply.js';
+import { Run } from './run.js';
 import { FastifyView } from './view.js';
 
 export const PROGRESS = Symbol('onceward.progress');
@@ -43,16 +46,21 @@ function first<Hook>(ours: unknown, theirs: Hook | Hook[] | undefined): Hook[] {
 export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest>): void {
   const { handler } = route;
 
-  function beforehand(request: FastifyRequest, reply: FastifyReply, done: Done, step: () => unknown): void {
-    const refuse = (error: unknown): boolean => {
-      reply.send(prepare(reply, guardOf().refuse(request, error)));
-      return false;
+  /** A hook's body. If `step` fails, the request is refused at once. */
+  function beforehand<T>(
+    request: FastifyRequest,
+    reply: FastifyReply,
+    done: Done,
+    step: () => Maybe<T>,
+    use?: (value: T) => void,
+  ): void {
+    const proceed = (value: T): void => {
+      use?.(value);
+      done();
     };
-    const outcome = rescue(
-      () => rescue(() => chain(step(), () => true), refuse),
-      (error) => done(error as Error),
-    );
-    chain(outcome, (proceeds) => proceeds && done());
+    settle(step, proceed, (error) => {
+      rescue(() => void reply.send(prepare(reply, guardOf().refuse(request, error))), done as (error: unknown) => void);
+    });
   }
 
   // A multipart parser hands out the raw stream piece by piece, and leaves no body behind to compare.
@@ -68,12 +76,11 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
     const progress = progressOf(request, reply);
     const guard = guardOf();
     if (!guard.needsSnapshot(progress.view)) return done();
-    beforehand(request, reply, done, () =>
-      chain(guard.snapshot(request, progress.view), (snapshot) => {
-        progress.snapshot = snapshot;
-        hideToken(request.body);
-      }),
-    );
+    const keep = (snapshot: Snapshot): void => {
+      progress.snapshot = snapshot;
+      hideToken(request.body);
+    };
+    beforehand(request, reply, done, () => guard.snapshot(request, progress.view), keep);
   }, route.preValidation);
 
   route.handler = function guarded(request, reply) {
@@ -86,12 +93,12 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
       // A timeout may have answered while the store was being asked. The handler must not start after that.
       if (reply.sent) {
         if (admission.kind === 'run') admission.fail(new Error('The request was answered before its handler began.'));
-        return reply;
+        return undefined;
       }
-      if (admission.kind === 'pass') return callHandler() ?? reply;
+      if (admission.kind === 'pass') return callHandler() ?? untilClosed(reply);
       if (admission.kind === 'answer') {
         if ('idempotent-replayed' in admission.answer.headers) progress.replayed = admission.answer;
-        return reply.send(prepare(reply, admission.answer));
+        return untilClosed(reply.send(prepare(reply, admission.answer)));
       }
       request.idempotency = admission.attempt;
       progress.run = new Run(reply, admission);
@@ -117,6 +124,10 @@ export function protect(route: RouteOptions, guardOf: () => Guard<FastifyRequest
     }
     const run = progress?.run;
     if (!run) return done(null, payload);
-    rescue(() => chain(run.send(payload), (next) => done(null, next)), done as (error: unknown) => void);
+    settle(
+      () => run.send(payload),
+      (next) => done(null, next),
+      done as (error: unknown) => void,
+    );
   }, route.onSend);
 }

@@ -2,7 +2,6 @@ import { ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import {
   type Answer,
-  applyHeaders,
   baselineOf,
   chain,
   declaredLength,
@@ -16,17 +15,7 @@ import {
   restoreHeaders,
 } from '@onceward/core/http';
 import type { FastifyReply } from 'fastify';
-
-export function headersOf(reply: FastifyReply): Parameters<typeof applyHeaders>[1] {
-  return { set: (name, value) => reply.header(name, value), remove: (name) => reply.removeHeader(name) };
-}
-
-/** Sets an answer's head on the reply, and gives its payload. */
-export function prepare(reply: FastifyReply, { status, headers, body }: Answer): string | Buffer | undefined {
-  reply.code(status);
-  applyHeaders(headers, headersOf(reply));
-  return body.length === 0 ? undefined : body;
-}
+import { headersOf, isStream, prepare, reopenSend, setHeld, untilClosed, unwrap } from './reply.js';
 
 /** One run of a route's handler: follows it, and records whatever it answers. */
 export class Run {
@@ -36,7 +25,6 @@ export class Run {
   /** For an answer that bypasses `onSend`: `hijack()`, or writing to `reply.raw`. */
   #recorder: Recorder;
   #answered = false;
-  #holding = false;
   #handlerIsRunning = false;
   #divert: (() => void) | undefined = undefined;
 
@@ -62,7 +50,7 @@ export class Run {
     } catch (error) {
       return this.#threw(error);
     }
-    if (result === undefined || result === reply) return reply;
+    if (result === undefined || result === reply) return untilClosed(reply);
     if (!isPending(result)) return this.#returned(result);
 
     this.#handlerIsRunning = true;
@@ -104,7 +92,7 @@ export class Run {
     const headers = handlerHeaders(this.#baseline, all);
 
     const deliver = (instead: Answer | undefined, own: unknown): unknown => {
-      this.#holding = false;
+      setHeld(reply, false);
       reply.code(status);
       if (this.exchange.overtaken) this.#awaitLateAnswer();
       if (this.#recorder.unheard) {
@@ -116,29 +104,18 @@ export class Run {
       restoreHeaders(this.#baseline, reply.getHeaders(), headersOf(reply));
       return prepare(reply, instead) ?? null;
     };
-    const sending = isStream(body)
+    setHeld(reply, true);
+    return isStream(body)
       ? relay(this.exchange, { status, headers }, declaredLength(status, all), body).then(
           (relayed) => ('instead' in relayed ? deliver(relayed.instead, null) : deliver(undefined, relayed.body)),
           (error) => {
-            this.#holding = false;
+            setHeld(reply, false);
             throw error;
           },
         )
-      : chain(this.exchange.finish({ status, headers, body: (body ?? '') as string | Buffer }), (instead) =>
-          deliver(instead, body),
-        );
-    if (isPending(sending)) this.#hold();
-    return sending;
-  }
-
-  /** While the answer waits for the store, Fastify must treat it as sent, or it would send another. */
-  #hold(): void {
-    const reply = this.#reply;
-    this.#holding = true;
-    Object.defineProperty(reply, 'sent', {
-      configurable: true,
-      get: () => this.#holding || Reflect.get(Object.getPrototypeOf(reply), 'sent', reply),
-    });
+      : this.exchange
+          .finish({ status, headers, body: (body ?? '') as string | Buffer })
+          .then((instead) => deliver(instead, body));
   }
 
   get #hasRawAnswer(): boolean {
@@ -148,10 +125,10 @@ export class Run {
   #returned(payload: unknown): unknown {
     const reply = this.#reply;
     this.#divert?.();
-    if (this.#answered || this.#hasRawAnswer || reply.sent) return reply;
+    if (this.#answered || this.#hasRawAnswer || reply.sent) return untilClosed(reply);
     if (payload instanceof Error) this.exchange.handlerThrew(payload);
     // Sent from here, since Fastify sends nothing for a handler that outlives a timeout, or returns nothing after a hang-up.
-    return reply.send(payload);
+    return untilClosed(reply.send(payload));
   }
 
   #threw(error: unknown): unknown {
@@ -166,7 +143,7 @@ export class Run {
     }
     if (!this.#answered && !this.#hasRawAnswer) throw error;
     this.#reply.log.error({ err: error }, 'The handler threw after it had answered');
-    return this.#reply;
+    return untilClosed(this.#reply);
   }
 
   #handlerEnded(): void {
@@ -194,23 +171,4 @@ export class Run {
     raw.once('close', this.#divert);
     setImmediate(() => raw.socket?.destroyed !== false && this.#divert?.());
   }
-}
-
-/** After `handlerTimeout`, Fastify bars `send` with a private flag. Should that change, retries get 410, not a run. */
-function reopenSend(reply: FastifyReply): void {
-  const isBar = ({ description }: symbol): boolean => description === 'fastify.reply.isRunningOnErrorHook';
-  for (const bar of Object.getOwnPropertySymbols(reply).filter(isBar)) Object.assign(reply, { [bar]: false });
-}
-
-function isStream(payload: unknown): payload is AsyncIterable<Uint8Array> {
-  return typeof payload === 'object' && payload !== null && Symbol.asyncIterator in payload;
-}
-
-/** Fastify moves a `Response`'s status and headers to the reply only after the hooks. */
-function unwrap(reply: FastifyReply, response: Response): unknown {
-  reply.code(response.status);
-  for (const [name, value] of response.headers) reply.header(name, value);
-  for (const name of ['connection', 'keep-alive', 'transfer-encoding']) reply.removeHeader(name);
-  if (response.headers.has('content-encoding')) reply.removeHeader('content-length');
-  return response.body;
 }

@@ -30,18 +30,19 @@ function atScale(store: StoreName): Draft {
   return cell(`run/${store}/first/200B/64`, 0.8, more, '/million');
 }
 
-function http(api: Framework, store: StoreName, size: Size): Draft[] {
+function http(api: Framework, store: StoreName, size: Size, inFlight: 1 | 64 = size === '500KB' ? 1 : 64): Draft[] {
   return (['first', 'replay'] as const).map((scenario) => {
     const peers: SideName[] = ['node-idempotency'];
     // Its comparison of large bodies is so slow that it is never the best peer, and a turn would take many seconds.
     const isHopeless = scenario === 'replay' && size !== '200B';
     if (api === 'express' && store === 'memory' && !isHopeless) peers.push('express-idempotency');
-    return cell(`${api}/${store}/${scenario}/${size}/${size === '500KB' ? 1 : 64}`, 2, { measure: 'cpu', peers });
+    return cell(`${api}/${store}/${scenario}/${size}/${inFlight}`, 2, { measure: 'cpu', peers });
   });
 }
 
 const everySize = (api: Framework): Draft[] => [
   ...http(api, 'memory', '200B'),
+  ...http(api, 'memory', '200B', 1),
   ...http(api, 'memory', '10KB'),
   ...http(api, 'memory', '500KB'),
   ...http(api, 'redis', '200B'),

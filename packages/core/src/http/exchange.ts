@@ -95,7 +95,12 @@ export class Exchange {
    * Call with the whole answer, and hold back its last byte until this resolves. If it gives an answer, this attempt
    * has lost its lease, and that answer goes out instead.
    */
-  finish(made: Made): Maybe<Answer | undefined> {
+  finish(made: Made): Promise<Answer | undefined> {
+    // Never at once: the answers of one turn are then all stored before the first is written. See `endOfTurn`.
+    return Promise.resolve(this.#judge(made));
+  }
+
+  #judge(made: Made): Maybe<Answer | undefined> {
     if (this.#over) return undefined;
     if (this.keeps(made.status)) return this.#complete(this.#encode(made));
     if (this.#succeededWith) return this.#complete(notKept(this.#succeededWith));

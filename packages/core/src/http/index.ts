@@ -1,7 +1,7 @@
 // What an adapter needs: the HTTP rules, free of any framework.
 export { setupError } from '../errors.js';
 export type { Answer } from '../format/answers.js';
-export { chain, isPending, type Maybe, rescue } from '../maybe.js';
+export { chain, isPending, type Maybe, rescue, settle } from '../maybe.js';
 export { hideToken, tooLarge } from './content.js';
 export type { Exchange } from './exchange.js';
 export { inNameOrder } from './forms.js';

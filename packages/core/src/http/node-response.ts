@@ -1,6 +1,5 @@
 import type { ServerResponse } from 'node:http';
 import type { Answer } from '../format/answers.js';
-import { isPending } from '../maybe.js';
 import { BodyCopy } from './body-copy.js';
 import type { Exchange, Made } from './exchange.js';
 import { applyHeaders, declaredLength, type HeaderSet, handlerHeaders, restoreHeaders } from './headers.js';
@@ -136,10 +135,6 @@ export class Recorder {
     if (this.#isTimeout?.()) exchange.timedOut();
     this.phase = 'holding';
     const finishing = exchange.finish({ status, headers, body });
-    if (!isPending(finishing)) {
-      this.#deliver(args, finishing);
-      return response;
-    }
     const { statusMessage } = response;
     this.#freezeHeaders();
     finishing
@@ -186,7 +181,6 @@ export class Recorder {
   #awaitLateAnswer(): void {
     const { response } = this;
     this.#timeoutStatus = response.statusCode;
-    this.#freezeHeaders();
     const divert = (): void => {
       divertHeaders(response);
       response.statusCode = this.#lateStatus();

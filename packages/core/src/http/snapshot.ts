@@ -1,9 +1,10 @@
 import { setupError } from '../errors.js';
 import { fingerprint } from '../format/fingerprint.js';
-import { chain, type Maybe } from '../maybe.js';
+import { chain, isPending, type Maybe } from '../maybe.js';
 import { contentOf } from './content.js';
 import { urlEncodedFields } from './forms.js';
-import { pathOf, type RequestView } from './view.js';
+import { endOfTurn } from './turn.js';
+import { type Body, pathOf, type RequestView } from './view.js';
 
 /** What a request was before validation or the handler could change it. */
 export interface Snapshot {
@@ -32,9 +33,10 @@ export function takeSnapshot<Request>(
   choosePart: ((request: Request) => unknown) | undefined,
   needsBody: boolean,
   maxBytes: number,
-): Maybe<Snapshot> {
-  const target = targetOf(view);
-  return chain(needsBody ? view.body(maxBytes) : undefined, (body) => {
+): Promise<Snapshot> {
+  const reading = needsBody ? view.body(maxBytes) : undefined;
+  const fromBody = (body: Body | undefined): Maybe<Snapshot> => {
+    const target = targetOf(view);
     const content = body && contentOf(view, body, maxBytes);
     const formToken = content?.formToken;
     if (!choosePart)
@@ -47,5 +49,6 @@ export function takeSnapshot<Request>(
       }
       return { fingerprint: fingerprint(part, target), formToken };
     });
-  });
+  };
+  return isPending(reading) ? reading.then(fromBody) : endOfTurn().then(() => fromBody(reading));
 }
