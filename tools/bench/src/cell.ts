@@ -12,6 +12,7 @@ export type SideName =
   | 'powertools'
   | 'express-idempotency'
   | 'plain SQL'
+  | 'unbatched'
   | 'bare route'
   | '10,000 records';
 

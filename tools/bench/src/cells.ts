@@ -23,6 +23,8 @@ function cell(path: Path, target?: number, more: Partial<Cell> = {}, suffix = ''
 
 const withMetrics = (path: Path): Draft => cell(path, undefined, { metrics: true }, '/metrics');
 
+const unbatched = (path: Path, target: number): Draft => cell(path, target, { peers: ['unbatched'] }, '/unbatched');
+
 const trips = (path: Path, target?: number): Draft => cell(path, target, { measure: 'trips', limit: 600 }, '/trips');
 
 function atScale(store: StoreName): Draft {
@@ -74,9 +76,12 @@ const GROUPS: Record<string, Draft[]> = {
   'Calls on SQL': [
     cell('run/postgres/first/200B/64', 4),
     cell('run/postgres/replay/200B/64', 8),
+    unbatched('run/postgres/first/200B/64', 4),
+    unbatched('run/postgres/replay/200B/64', 8),
     cell('transact/postgres/first/200B/64'),
     cell('run/sqlite/first/200B/64', 8),
     cell('run/sqlite/replay/200B/64'),
+    unbatched('run/sqlite/first/200B/64', 8),
     cell('transact/sqlite/first/200B/64'),
   ],
   Tokens: [cell('tokens/redis/issue/200B/64'), cell('tokens/redis/consume/200B/64', undefined, { limit: 2400 })],

@@ -15,6 +15,7 @@ export interface Content {
 }
 
 const EMPTY: Content = { value: undefined, notes: [] };
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
 const JSON_TYPE = /[/+]json$/;
 /** More digits, or a larger exponent, than a double keeps apart. */
 const LONG_NUMBER = /\d[\d.]{15}|\d[eE][+-]?\d{3}/;
@@ -75,7 +76,8 @@ function charsetOf(contentType: string): string {
 }
 
 function json(bytes: Buffer, contentType: string, mediaType: string): Content {
-  const text = new TextDecoder(charsetOf(contentType), { fatal: true }).decode(bytes);
+  const charset = charsetOf(contentType);
+  const text = (charset === 'utf-8' ? UTF8 : new TextDecoder(charset, { fatal: true })).decode(bytes);
   const value = JSON.parse(text);
   const formToken = value?.[TOKEN_FIELD];
   if (!LONG_NUMBER.test(text)) return { value, notes: [mediaType], formToken };

@@ -40,7 +40,7 @@ export async function callTurns(plan: Plan): Promise<Turns> {
   // In a storm the work outlasts an event-loop turn, so that duplicates meet it in progress.
   const work: Work = scenario === 'storm' ? (index) => nextTurn(execute(index)) : execute;
 
-  const isOurs = side === 'onceward' || side === '10,000 records';
+  const isOurs = side === 'onceward' || side === '10,000 records' || side === 'unbatched';
   const metered = isOurs && cell.metrics ? (await import('./metrics.js')).turnMetricsOn() : undefined;
   const onceward: Onceward | undefined = isOurs ? await openOnceward(plan) : undefined;
   const caller = await (onceward ? oncewardCaller(plan, onceward, work) : peerCaller(plan, work));

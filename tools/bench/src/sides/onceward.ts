@@ -58,6 +58,8 @@ async function fill(store: Store, records: number): Promise<void> {
 
 export async function openOnceward(plan: Plan): Promise<Onceward> {
   const store = openStore(plan);
+  // As many statements under way as the pool has connections.
+  if (plan.side === 'unbatched') Object.assign(store, { batching: { size: 1, parallel: 10 } });
   if (plan.cell.liveRecords) await fill(store, plan.side === '10,000 records' ? 10_000 : plan.cell.liveRecords);
   return {
     idempotency: createIdempotency({ store }),
