@@ -33,11 +33,14 @@ export class Server {
   #surveyedAt = 0;
   #surveying: Promise<void> | undefined;
   #deposedUntil = 0;
+  /** Whether a replica may turn up at any moment, because one has been seen or Sentinel is in use. */
+  #expectsReplica: boolean;
 
   constructor(redis: Redis, guards: Guards, keyPrefix: string) {
     this.#redis = redis;
     this.#guards = guards;
     this.#keyPrefix = keyPrefix;
+    this.#expectsReplica = Boolean(redis.options.sentinels);
     redis.defineCommand('oncewardApply', { lua: SCRIPT });
   }
 
@@ -46,8 +49,8 @@ export class Server {
     if (allowEviction && !waitForReplica) return this.#run(operations, packing);
 
     const redis = this.#redis;
-    if (!this.#known || this.#socket !== redis.stream) await this.#survey(timeoutMs);
-    else if (performance.now() - this.#surveyedAt > SURVEY_EVERY_MS) await this.#survey(timeoutMs);
+    const isStale = this.#socket !== redis.stream || performance.now() - this.#surveyedAt > SURVEY_EVERY_MS;
+    if (!this.#known || isStale) await this.#survey(timeoutMs);
     const policy = this.#known?.evictionPolicy;
     if (!allowEviction && policy !== 'noeviction') {
       throw setupError(
@@ -57,8 +60,7 @@ export class Server {
     }
 
     const answers = await this.#run(operations, packing);
-    const mayHaveReplicas =
-      this.#known?.replicas.length !== 0 || this.#socket !== redis.stream || this.#deposedUntil > 0;
+    const mayHaveReplicas = this.#expectsReplica || this.#socket !== redis.stream;
     if (!waitForReplica || !mayHaveReplicas || !answers.includes('swapped')) return answers;
     const doubt = await this.#confirm(timeoutMs).then(ignore, (error: Error) => error);
     return doubt ? answers.map((answer) => (answer === 'swapped' ? doubt : answer)) : answers;
@@ -94,6 +96,11 @@ export class Server {
     const redis = this.#redis;
     const socket = redis.stream;
     if (this.#socket !== socket) await this.#survey(timeoutMs);
+    if (this.#expectsReplica && this.#known?.replicas.length === 0) {
+      // A replica that is back can be promoted from this moment on, not from the next survey.
+      const latest = await survey(redis);
+      if (latest.replicas.length > 0) this.#known = latest;
+    }
     let confirmed = false;
     if (this.#known?.replicas.length) {
       confirmed = Number(await redis.wait(1, Math.ceil(timeoutMs / 4))) > 0;
@@ -121,6 +128,7 @@ export class Server {
     const alone = this.#guards.waitForReplica && latest.replicas.length === 0;
     this.#deposedUntil = alone ? await this.#deposition(latest, now, timeoutMs) : 0;
     this.#known = latest;
+    this.#expectsReplica ||= latest.followers > 0;
     this.#socket = socket;
     this.#surveyedAt = now;
     if (this.#deposedUntil === 0) return;

@@ -45,6 +45,20 @@ describe('a primary with a replica', () => {
     expect(await retried(() => idempotency.run(newCall(), () => 'ran'))).toBe('ran');
   });
 
+  it('waits for a replica that has come back, from its first moment', async () => {
+    const { primary, replica, on } = await startPair();
+    const idempotency = on(primary, 30_000);
+    await idempotency.run(newCall(), () => 1);
+    await replica.kill();
+    await retried(() => idempotency.run(newCall(), () => 1));
+    await replica.start();
+    // Each call refreshes a stale view of the primary, so the last one leaves a fresh view with no replica in it.
+    while (!/state=online/.test(await primary.call('INFO', 'replication'))) await idempotency.run(newCall(), () => 1);
+    await primary.call('CONFIG', 'RESETSTAT');
+    await idempotency.run(newCall(), () => 1);
+    expect(await callsOf(primary, 'wait')).toBe(2);
+  });
+
   it('starts no work while the replica is frozen, still replays, and leaves no claim behind', async () => {
     const [{ replica, idempotency }, slow, call, work] = [await startPair(), newCall(), newCall(), countedWork()];
     const running = await beginRun(idempotency, slow);

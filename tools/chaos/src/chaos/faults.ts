@@ -106,8 +106,17 @@ export async function storeIsWhole({ primaries, servers }: Backend): Promise<voi
   await until(async () => {
     const states = await Promise.all(servers.map(replication));
     const half = (pattern: RegExp): boolean => 2 * states.filter((info) => pattern.test(info)).length === states.length;
-    return half(/master_link_status:up/) && half(/^slave0:.*state=online,offset=[1-9]/m);
+    return half(/master_link_status:up/) && half(/^slave0:.*state=online/m);
   }, 90_000);
+  // A replica shows as online up to a second before the writes that it missed flow to it.
+  const offset = async (server: Server, pattern: RegExp): Promise<number> =>
+    Number(pattern.exec(await replication(server))?.[1]);
+  const catchUp = async (primary: Server): Promise<void> => {
+    const target = await offset(primary, /^master_repl_offset:(\d+)/m);
+    await until(async () => (await offset(primary, /^slave0:.*offset=(\d+)/m)) >= target, 90_000);
+  };
+  const states = await Promise.all(servers.map(replication));
+  await Promise.all(servers.filter((_, index) => /^slave0:/m.test(states[index] as string)).map(catchUp));
 }
 
 async function failover(scene: Scene, outOfAction: typeof killed, lingers: boolean): Promise<void> {
