@@ -24,5 +24,8 @@ export function blocksOf(page: string, language: string) {
 /** The cells of each table row under a heading, for rows that start with a name in backticks. */
 export function rowsOf(page: string, heading: string) {
   const section = proseOf(page).split(`\n## ${heading}\n`)[1].split('\n## ')[0];
-  return [...section.matchAll(/^\| `([\w-]+)` \| (.*) \|$/gm)].map(([, name, rest]) => [name, ...rest.split(' | ')]);
+  return [...section.matchAll(/^\| `([\w-]+)` +\| (.*?) +\|$/gm)].map(([, name, rest]) => [
+    name,
+    ...rest.split(/ +\| +/),
+  ]);
 }

@@ -69,7 +69,7 @@ END
 $body$;`,
 ];
 
-export function quote(schema: string): string {
+function quote(schema: string): string {
   if (/[$\0]/.test(schema)) throw setupError('postgresStore: the name of the schema must not contain "$".');
   return `"${schema.replaceAll('"', '""')}"`;
 }
