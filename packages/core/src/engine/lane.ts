@@ -1,6 +1,7 @@
 // Imported, not global, so that a test's fake timers don't stall a real store.
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { hasCode } from '../errors.js';
 import type { Maybe } from '../maybe.js';
 import type { Batching, Operation, Outcome } from '../store/contract.js';
 
@@ -99,7 +100,8 @@ export class Lane {
         if (answer === 'swapped' || answer instanceof Error) waiting.onDoubt?.();
       } else if (answer instanceof Error) {
         waiting.reject(this.#carrier.failure(answer));
-        waiting.onDoubt?.();
+        // A store that is set up wrongly has refused before writing, and would refuse the undoing too.
+        if (!hasCode(answer, 'invalid-setup')) waiting.onDoubt?.();
       } else {
         waiting.resolve(answer);
       }
