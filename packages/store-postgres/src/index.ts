@@ -28,6 +28,16 @@ const SERIALIZATION_FAILURE = '40001';
 const MISSING = ['3F000', '42P01', '42883'];
 const SWEEP_TIMEOUT_MS = 30_000;
 
+/** pg's own promise is reachable from the old generation, so each answer would stay until a full collection. */
+function byCallback(client: PoolClient): Queryable {
+  return {
+    query: (sql, values) =>
+      new Promise((resolve, reject) => {
+        client.query(sql, values, (error, result) => (error ? reject(error) : resolve(result)));
+      }),
+  };
+}
+
 /**
  * Keeps records in Postgres, and commits them with your own rows in `transact`.
  *
@@ -63,7 +73,7 @@ export function postgresStore(options: PostgresStoreOptions): Store<PoolClient, 
     return connections.use(async (client) => {
       for (;;) {
         try {
-          return await applyBatch(client, schema, operations);
+          return await applyBatch(byCallback(client), schema, operations);
         } catch (error) {
           const { code = '' } = error as { code?: string };
           // The database has come back empty, so the next batch creates the table again.

@@ -40,7 +40,8 @@ const MAX_BATCH_CHARACTERS = 1 << 20;
 export class Lane {
   readonly #carrier: Carrier;
   readonly #queue: Waiting[] = [];
-  readonly #flights = new Set<Flight>();
+  /** Not a Set, for the reason given in `Renewals`. */
+  #flights: readonly Flight[] = [];
   #silent = false;
   #flushScheduled = false;
   #timer: NodeJS.Timeout | undefined;
@@ -73,7 +74,7 @@ export class Lane {
 
   #flush(leastSize: number): void {
     const { size, parallel } = this.#silent ? { size: 1, parallel: 1 } : this.#carrier.batching;
-    while (this.#queue.length >= leastSize && this.#flights.size < parallel) {
+    while (this.#queue.length >= leastSize && this.#flights.length < parallel) {
       const operations: Operation[] = [];
       let characters = 0;
       for (const { operation } of this.#queue) {
@@ -87,12 +88,12 @@ export class Lane {
 
   #fly(batch: readonly Waiting[], answers: Maybe<Answers>): void {
     const flight = { batch, deadline: performance.now() + this.#carrier.timeoutMs };
-    this.#flights.add(flight);
+    this.#flights = [...this.#flights, flight];
     Promise.resolve(answers).then((settled) => this.#land(flight, settled));
   }
 
   #land(flight: Flight, answers: Answers): void {
-    this.#flights.delete(flight);
+    this.#flights = this.#flights.filter((other) => other !== flight);
     this.#silent = false;
     flight.batch.forEach((waiting, index) => {
       const answer = answers[index];
@@ -107,7 +108,7 @@ export class Lane {
       }
     });
     if (this.#queue.length > 0) this.#flushSoon();
-    else if (this.#flights.size === 0) this.#timer?.unref();
+    else if (this.#flights.length === 0) this.#timer?.unref();
   }
 
   #watch(delayMs: number): void {
@@ -130,10 +131,11 @@ export class Lane {
     let fellSilent = false;
     for (const flight of this.#flights) {
       doubted.push(...flight.batch.filter(({ timedOut, deadline }) => !timedOut && deadline <= now));
-      if (flight.deadline <= now) fellSilent = this.#flights.delete(flight);
+      if (flight.deadline <= now) fellSilent = true;
     }
     doubted.forEach(timeOut);
     if (fellSilent) {
+      this.#flights = this.#flights.filter(({ deadline }) => deadline > now);
       this.#silent = true;
       this.#carrier.batching.onSilence?.();
     }

@@ -19,6 +19,7 @@ export class Lease implements Renewable {
   held: State;
   /** The same claim in the fallback store, which keeps this process right if the store then goes down. */
   shadow: Lease | undefined = undefined;
+  slot = -1;
   inTransaction = false;
   renewing: Promise<unknown> | undefined = undefined;
   lost = false;
