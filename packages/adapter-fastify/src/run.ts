@@ -34,11 +34,13 @@ export class Run {
     this.#baseline = baselineOf(reply.getHeaders());
     this.#recorder = new Recorder(reply.raw, exchange, this.#baseline);
     const { send } = reply;
-    reply.send = (payload?: unknown): FastifyReply => {
+    const onSend = (payload?: unknown): FastifyReply => {
       // Serialising, or a hook, may yet fail. That must not make finished work run again.
       if (!(payload instanceof Error)) exchange.succeeded(reply.statusCode);
       return send.call(reply, payload);
     };
+    // Named first, for the reason given in `Recorder`.
+    reply.send = onSend;
   }
 
   /** Calls the handler, and gives Fastify what it should send. */
@@ -58,12 +60,13 @@ export class Run {
     // An async handler that returns the reply has ended, though its promise waits for the answer to go out.
     const { then } = reply;
     let returnedReply = false;
-    // biome-ignore lint/suspicious/noThenProperty: a Fastify reply is a thenable already
-    reply.then = (fulfilled, rejected) => {
+    const onThen: FastifyReply['then'] = (fulfilled, rejected) => {
       returnedReply = true;
       this.#handlerEnded();
       then.call(reply, fulfilled, rejected);
     };
+    // biome-ignore lint/suspicious/noThenProperty: a Fastify reply is a thenable already
+    reply.then = onThen;
     return result.then(
       (payload) => {
         const forFastify = returnedReply && payload === undefined ? undefined : this.#returned(payload);

@@ -49,9 +49,9 @@ export class Recorder {
     const { write, end, writeHead, flushHeaders } = methods;
     this.#write = write;
     this.#end = end;
-    methods.write = (...args) => (this.phase === 'passing' ? write.apply(response, args) : this.#onWrite(args));
-    methods.end = (...args) => this.#onEnd(args);
-    methods.writeHead = (...args) => {
+    const onWrite: Method = (...args) => (this.phase === 'passing' ? write.apply(response, args) : this.#onWrite(args));
+    const onEnd: Method = (...args) => this.#onEnd(args);
+    const onWriteHead: Method = (...args) => {
       if (this.phase === 'passing') return writeHead.apply(response, args);
       if (this.phase === 'holding') return response;
       const [status, reason] = args;
@@ -63,11 +63,16 @@ export class Recorder {
         ? response
         : writeHead.apply(response, typeof reason === 'string' ? [status, reason] : [status]);
     };
-    methods.flushHeaders = () => {
+    const onFlushHeaders: Method = () => {
       if (this.phase === 'recording') this.#takeHead();
       // Where there is no body, the head is the whole answer.
       if (this.phase === 'passing' || (this.#declaredLength > 0 && !this.unheard)) flushHeaders.call(response);
     };
+    // V8 puts a function that is assigned where it is written in the old generation, and the whole request follows it.
+    methods.write = onWrite;
+    methods.end = onEnd;
+    methods.writeHead = onWriteHead;
+    methods.flushHeaders = onFlushHeaders;
     outliveHangUp(this);
   }
 
@@ -153,8 +158,9 @@ export class Recorder {
     const methods = response as unknown as Methods;
     for (const name of ['setHeader', 'removeHeader'] as const) {
       const original = methods[name];
-      methods[name] = (...args) =>
+      const frozen: Method = (...args) =>
         this.phase === 'holding' || response.headersSent ? response : original.apply(response, args);
+      methods[name] = frozen;
     }
   }
 
