@@ -14,9 +14,13 @@ function textArray(items: readonly string[]): string {
 
 function valuesFor(operations: readonly Operation[]): unknown[] {
   const writes = operations.map((operation) => (operation.kind === 'swap' ? operation.next : undefined));
+  const text = writes.map((write) => write?.data ?? '').join('');
+  // Bytes, because `text` takes no NUL and depends on the database's encoding.
+  const payload = Buffer.from(text);
+  const isAscii = payload.length === text.length;
   let end = 0;
   const ends = writes.map((write) => {
-    end += write ? Buffer.byteLength(write.data) : 0;
+    if (write) end += isAscii ? write.data.length : Buffer.byteLength(write.data);
     return end;
   });
   return [
@@ -25,8 +29,7 @@ function valuesFor(operations: readonly Operation[]): unknown[] {
     textArray(writes.map((write) => write?.version ?? '')),
     `{${writes.map((write) => write?.ttlMs ?? 0).join()}}`,
     `{${ends.join()}}`,
-    // Bytes, because `text` takes no NUL and depends on the database's encoding.
-    Buffer.from(writes.map((write) => write?.data ?? '').join('')),
+    payload,
   ];
 }
 
@@ -81,10 +84,10 @@ export async function applyBatch(
   });
   const { rows } = await client.query(
     // As text, so that no type parser of the user's can get in the way.
-    `SELECT encode(${schema}.onceward_apply($1, $2, $3, $4, $5, $6), 'hex') AS answers`,
+    `SELECT encode(${schema}.onceward_apply($1, $2, $3, $4, $5, $6), 'base64') AS answers`,
     valuesFor(distinct),
   );
-  const outcomes = outcomesIn(Buffer.from((rows[0] as { answers: string }).answers, 'hex'), distinct.length);
+  const outcomes = outcomesIn(Buffer.from((rows[0] as { answers: string }).answers, 'base64'), distinct.length);
   if (distinct.length === operations.length) return outcomes;
   return operations.map((operation, index) => {
     const place = placeOf[index] as number;
