@@ -18,7 +18,7 @@ interface Schedule extends Pace {
 }
 
 function scheduleFor({ measure }: Cell, pace: Pace): Schedule {
-  if (measure === 'rate') return { ...pace, warmUpTurns: 14, turnsPerRound: 2 };
+  if (measure === 'rate') return { ...pace, warmUpTurns: 30, turnsPerRound: 2 };
   if (measure === 'cpu') return { ...pace, warmUpTurns: 20, turnsPerRound: 3 };
   // A count doesn't vary, so one turn, ended by the cell's limit, is enough.
   return { rounds: 1, turnMs: 60_000, warmUpTurns: 1, turnsPerRound: 1 };
