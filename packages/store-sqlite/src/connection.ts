@@ -6,6 +6,19 @@ import { Table } from './table.js';
 /** Thrown where a lock can't be had just now. */
 const LOCKED = Symbol('locked');
 
+const LOG_BYTES = 40 * 1_048_576;
+
+/**
+ * Ids are random, so each new key dirties an index page of its own. Small pages make that less to write, and a long
+ * log writes each back less often. A file that exists already keeps its page size.
+ */
+function tuneOwnFile(database: Database): void {
+  database.exec('PRAGMA page_size = 2048; PRAGMA journal_mode = WAL');
+  // A commit that has split a page walks the whole cache, so the driver's 16 MB cost more than they save.
+  database.exec('PRAGMA cache_size = -4000');
+  database.pragma(`wal_autocheckpoint = ${LOG_BYTES / Number(database.pragma('page_size', { simple: true }))}`);
+}
+
 /** One connection, whose waits for a lock never block the event loop: that would also stop leases being renewed. */
 export class Connection {
   readonly #path: string | undefined;
@@ -82,8 +95,7 @@ export class Connection {
     // The user has a transaction open on this connection, and its rollback would take our writes with it.
     if (database.inTransaction) throw LOCKED;
     this.#table ??= this.#withoutWaiting(() => {
-      // Ids are random, so most commits touch the same index pages. A longer log writes each back less often.
-      if (this.#path !== undefined) database.exec('PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 10000');
+      if (this.#path !== undefined) tuneOwnFile(database);
       // Set even where it reads as FULL: unless it has been set, entering WAL mode lowers it.
       database.pragma(`synchronous = ${Math.max(2, Number(database.pragma('synchronous', { simple: true })))}`);
       this.#readsCanWait = !database.memory && database.pragma('journal_mode', { simple: true }) !== 'wal';

@@ -60,14 +60,18 @@ export function sqliteStore(options: SqliteStoreOptions): Store<Database, Databa
   /** Replays are answered without the write lock. From the first real write on, the batch shares one commit. */
   function applyBatch(table: Table, operations: readonly Operation[]): Outcome[] {
     const outcomes: Outcome[] = [];
-    connection.read(() => {
-      const before = table.now();
-      for (const operation of operations) {
-        const outcome = table.preview(operation, before);
-        if (outcome === 'swapped') break;
-        outcomes.push(outcome);
-      }
-    });
+    const [first] = operations;
+    // An owner's swap is all but sure to write.
+    if (first?.kind !== 'swap' || first.expected === undefined) {
+      connection.read(() => {
+        const before = table.now();
+        for (const operation of operations) {
+          const outcome = table.preview(operation, before);
+          if (outcome === 'swapped') break;
+          outcomes.push(outcome);
+        }
+      });
+    }
     if (outcomes.length === operations.length) return outcomes;
     return connection.write(() => {
       const now = table.now();
