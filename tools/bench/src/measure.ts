@@ -17,8 +17,10 @@ interface Schedule extends Pace {
   turnsPerRound: number;
 }
 
-function scheduleFor({ measure }: Cell, pace: Pace): Schedule {
-  if (measure === 'rate') return { ...pace, warmUpTurns: 30, turnsPerRound: 2 };
+function scheduleFor({ measure, store }: Cell, pace: Pace): Schedule {
+  // A round on SQL is long enough to hold a checkpoint or a new log segment, which a median would otherwise hide.
+  const isSql = store === 'sqlite' || store === 'postgres';
+  if (measure === 'rate') return { ...pace, warmUpTurns: 30, turnsPerRound: isSql ? 7 : 2 };
   if (measure === 'cpu') return { ...pace, warmUpTurns: 20, turnsPerRound: 3 };
   // A count doesn't vary, so one turn, ended by the cell's limit, is enough.
   return { rounds: 1, turnMs: 60_000, warmUpTurns: 1, turnsPerRound: 1 };
