@@ -9,6 +9,22 @@ function unavailable(cause: unknown): never {
   throw storeFailure(cause);
 }
 
+/**
+ * Makes a SELECT run only in the transaction that `run` began, whose mark goes when it ends. The record's lock is held
+ * from that statement to the commit, and a process that freezes in between must not keep it.
+ */
+function whileOpen(query: Queryable['query'], timeoutMs: number): Queryable {
+  const guard = `set_config('idle_in_transaction_session_timeout', '${timeoutMs}', true)
+    WHERE current_setting('onceward.open', true) = 'yes'`;
+  return {
+    async query(select, values) {
+      const result = await query(`${select}, ${guard}`, values);
+      if (result.rows.length > 0) return result;
+      throw setupError('The work ended its own transaction. Leave that to Onceward, or use idempotency.join.');
+    },
+  };
+}
+
 export function transactionsOn(
   pool: Pool,
   ready: (timeoutMs: number) => Promise<string>,
@@ -36,15 +52,8 @@ export function transactionsOn(
           throw error;
         });
       try {
-        await query('BEGIN').catch(unavailable);
-        const value = await body(client, async (operation) => {
-          // The record's lock is held from here to the commit. A process that freezes in between must not keep it.
-          // A savepoint fails outside a transaction, which shows that the work has ended this one.
-          await query(
-            `SAVEPOINT onceward; RELEASE onceward; SET LOCAL idle_in_transaction_session_timeout = ${timeoutMs}`,
-          ).catch(explain('The work ended its own transaction. Leave that to Onceward, or use idempotency.join.'));
-          return applyIn({ query }, schema)(operation);
-        });
+        await query("BEGIN; SET LOCAL onceward.open = 'yes'").catch(unavailable);
+        const value = await body(client, applyIn(whileOpen(query, timeoutMs), schema));
         const { command } = await query('COMMIT');
         if (command !== 'COMMIT') throw new Error('The transaction was rolled back, because a query in it had failed.');
         return value;
@@ -68,9 +77,7 @@ export function transactionsOn(
       if (await markJoined(tx, true)) {
         throw setupError('idempotency.join: a transaction has one join at a time. Await each; do not nest them.');
       }
-      await tx
-        .query('SAVEPOINT onceward', [])
-        .catch(explain('idempotency.join: no transaction is open on this connection. Open one, or use transact.'));
+      await tx.query('SAVEPOINT onceward', []).catch(explainNoTransaction);
       const leave = (): Promise<unknown> => tx.query('RELEASE onceward', []).then(() => markJoined(tx, false));
       try {
         const value = await body(async (operation) => {
@@ -98,8 +105,7 @@ async function markJoined(tx: Queryable, joined: boolean): Promise<boolean> {
   return (rows[0] as { was: string | null }).was === 'true';
 }
 
-function explain(outsideTransaction: string): (error: { code?: string }) => never {
-  return (error) => {
-    throw error.code === NO_ACTIVE_TRANSACTION ? setupError(outsideTransaction) : error;
-  };
+function explainNoTransaction(error: { code?: string }): never {
+  if (error.code !== NO_ACTIVE_TRANSACTION) throw error;
+  throw setupError('idempotency.join: no transaction is open on this connection. Open one, or use transact.');
 }

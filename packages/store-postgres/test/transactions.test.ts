@@ -77,6 +77,26 @@ describe('transact', () => {
     }
   });
 
+  it('records nothing for work that rolled back and began again', async () => {
+    const call = newCall();
+    const work = (tx) => order(tx, call).then(() => tx.query('ROLLBACK; BEGIN').then(String));
+    await expect(backend.instance().transact(call, work)).rejects.toEqual(refused(/own transaction/));
+    expect([await backend.instance().transact(call, order), await rows(call)]).toEqual(['ordered', 1]);
+  });
+
+  it('limits how long it may idle from the write of its record on, and not in the work', async () => {
+    const limit = "current_setting('idle_in_transaction_session_timeout')";
+    await backend.handle.query(`
+      CREATE TABLE limits (in_work text, at_commit text);
+      CREATE FUNCTION note_limit() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN UPDATE limits SET at_commit = ${limit}; RETURN NULL; END $$;
+      CREATE CONSTRAINT TRIGGER noted AFTER INSERT ON limits INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION note_limit()`);
+    const work = (tx) => tx.query(`INSERT INTO limits VALUES (${limit})`).then(String);
+    await backend.instance({ storeTimeoutMs: 7000 }).transact(newCall(), work);
+    expect((await backend.handle.query('TABLE limits')).rows).toEqual([{ in_work: '0', at_commit: '7s' }]);
+  });
+
   it('survives the loss of its connection in the middle of the work', async () => {
     const call = newCall();
     const first = await beginTransact(backend.instance(), call);
@@ -100,7 +120,7 @@ describe('transact', () => {
     expect([await retried(() => send(idempotency, call)), await rows(call), proxy.faults]).toEqual(['ordered', 1, 1]);
   });
 
-  it.each(['BEGIN\0', 'SAVEPOINT', 'COMMIT\0'])(
+  it.each(['BEGIN;', 'set_config', 'COMMIT\0'])(
     'gives up when %j goes unanswered, and commits once',
     async (statement) => {
       const [proxy, call] = [await startProxy(backend.server.port), newCall()];
