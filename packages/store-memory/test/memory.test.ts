@@ -20,6 +20,31 @@ describe('under fake timers', () => {
     expect([await run(), await after(DAY_MS - 1, run), await after(1, run)]).toEqual(['run 1', 'run 1', 'run 2']);
   });
 
+  it('renews each live lease once and no other, in whatever order work ends or loses its lease', async () => {
+    const numbers = [0, 1, 2, 3, 4, 5, 6, 7];
+    const endings = fc.tuple(fc.shuffledSubarray(numbers), fc.subarray(numbers));
+    const renewsTheLive = async ([ending, taken]) => {
+      const shared = memoryStore();
+      const store = watched(shared);
+      const [idempotency, rival] = [createIdempotency({ store }), createIdempotency({ store: shared })];
+      const calls = numbers.map(() => newCall());
+      const running = [];
+      for (const call of calls) running.push(await beginRun(idempotency, call));
+      const ids = store.batches.flat().map(({ id }) => id);
+      for (const number of taken) await rival.forget({ id: ids[number] }).then(() => rival.run(calls[number], String));
+      let live = numbers;
+      for (const number of ending) {
+        await running[number].finish('done');
+        live = live.filter((other) => other !== number);
+        store.batches.length = 0;
+        await vi.advanceTimersByTimeAsync(7500);
+        expect(store.batches.flatMap((batch) => batch.map(({ id }) => ids.indexOf(id))).sort()).toEqual(live);
+        live = live.filter((other) => !taken.includes(other));
+      }
+    };
+    await fc.assert(fc.asyncProperty(endings, renewsTheLive), { seed: 7, numRuns: 50 });
+  });
+
   it('renews the leases of slow work with one timer, and leaves none behind', async () => {
     const [idempotency, calls] = [createIdempotency({ store: memoryStore() }), [newCall(), newCall(), newCall()]];
     const running = await Promise.all(calls.map((call) => beginRun(idempotency, call)));

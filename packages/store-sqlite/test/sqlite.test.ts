@@ -42,6 +42,20 @@ describe('the file', () => {
     expect(await idempotency.transact(newCall(), settings)).toEqual(['wal', 2]);
   });
 
+  it('gets small pages if it is new, and a log of 40 MiB whatever its pages', async () => {
+    const { path, database } = open();
+    expect(database.pragma('page_size', { simple: true })).toBe(4096);
+    const settings = (tx) => ['page_size', 'wal_autocheckpoint'].map((name) => tx.pragma(name, { simple: true }));
+    for (const [file, expected] of [
+      [newPath(), [2048, 20_480]],
+      [path, [4096, 10_240]],
+    ]) {
+      const own = instanceOn(sqliteStore({ path: file }));
+      expect(await own.transact(newCall(), settings)).toEqual(expected);
+      await own.close();
+    }
+  });
+
   it('is refused once a later release has migrated it', () => {
     const { path, database } = open();
     database.exec('INSERT INTO onceward_migrations VALUES (999)');
