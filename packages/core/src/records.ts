@@ -10,6 +10,7 @@ import { Kind, keyText, recordId, routeName, scopeText } from './format/identity
 import { decodeValue } from './format/values.js';
 import { leaseLeftMs } from './machine.js';
 import { optionChecker, rule } from './rules.js';
+import { ID_LENGTH } from './store/contract.js';
 import { spentId } from './tokens.js';
 
 type Id = string | number | bigint;
@@ -43,8 +44,10 @@ interface AnyLocator {
   scope?: unknown;
 }
 
+const RECORD_ID = new RegExp(String.raw`^[\w-]{${ID_LENGTH}}$`);
+
 const checkLocator = optionChecker<AnyLocator>('inspect and forget', {
-  id: { expects: 'the id of an event', accepts: (id) => typeof id === 'string' && /^[\w-]{24}$/.test(id) },
+  id: { expects: 'the id of an event', accepts: (id) => typeof id === 'string' && RECORD_ID.test(id) },
   name: rule.text,
   route: { expects: "a method and a path, as in 'POST /pay'", accepts: (route) => /^\w+ +\//.test(String(route)) },
   token: rule.text,

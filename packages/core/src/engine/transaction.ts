@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { setupError, storeFailure } from '../errors.js';
 import type { Event } from '../machine.js';
 import { chain, ignore, isPending, type Maybe } from '../maybe.js';
-import type { Store, Transactions } from '../store/contract.js';
+import { type Store, type Transactions, VERSION_LENGTH } from '../store/contract.js';
 import { type Lease, leaseLost } from './lease.js';
 
 const ASYNC_WORK =
@@ -55,7 +55,7 @@ export async function commit<T>(
     }, link.timeoutMs);
   } catch (error) {
     // Whether the write stands is unknown. A guess that matches no version makes the next swap look.
-    writer.own = { state: lease.held, remainingMs: 0, mine: true, version: writer.owner.padEnd(12, '.') };
+    writer.own = { state: lease.held, remainingMs: 0, mine: true, version: writer.owner.padEnd(VERSION_LENGTH, '.') };
     throw error;
   } finally {
     lease.inTransaction = false;

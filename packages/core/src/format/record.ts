@@ -7,7 +7,7 @@ import { unreadable } from '../errors.js';
 import { completed, NO_POINTS, type Point, processing, released, type State } from '../machine.js';
 import { ID_LENGTH } from '../store/contract.js';
 
-const HEAD = /1[CPR][\w-]{24}[1-9]\d{0,8}:\d{1,10}:/y;
+const HEAD = new RegExp(String.raw`1[CPR][\w-]{${ID_LENGTH}}[1-9]\d{0,8}:\d{1,10}:`, 'y');
 const NUMBER_START = 2 + ID_LENGTH;
 
 export function encodeRecord({ phase, fingerprint, number, keepMs, points, result }: State): string {
