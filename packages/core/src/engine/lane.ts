@@ -4,6 +4,7 @@ import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { hasCode } from '../errors.js';
 import type { Maybe } from '../maybe.js';
 import type { Batching, Operation, Outcome } from '../store/contract.js';
+import { type Listed, Roster } from './roster.js';
 
 export type Answers = readonly (Outcome | Error)[];
 
@@ -26,7 +27,7 @@ interface Waiting {
   timedOut: boolean;
 }
 
-interface Flight {
+interface Flight extends Listed {
   readonly batch: readonly Waiting[];
   readonly deadline: number;
 }
@@ -40,8 +41,7 @@ const MAX_BATCH_CHARACTERS = 1 << 20;
 export class Lane {
   readonly #carrier: Carrier;
   readonly #queue: Waiting[] = [];
-  /** Not a Set, for the reason given in `Renewals`. */
-  #flights: readonly Flight[] = [];
+  readonly #flights = new Roster<Flight>();
   #silent = false;
   #flushScheduled = false;
   #timer: NodeJS.Timeout | undefined;
@@ -74,7 +74,7 @@ export class Lane {
 
   #flush(leastSize: number): void {
     const { size, parallel } = this.#silent ? { size: 1, parallel: 1 } : this.#carrier.batching;
-    while (this.#queue.length >= leastSize && this.#flights.length < parallel) {
+    while (this.#queue.length >= leastSize && this.#flights.size < parallel) {
       const operations: Operation[] = [];
       let characters = 0;
       for (const { operation } of this.#queue) {
@@ -87,13 +87,13 @@ export class Lane {
   }
 
   #fly(batch: readonly Waiting[], answers: Maybe<Answers>): void {
-    const flight = { batch, deadline: performance.now() + this.#carrier.timeoutMs };
-    this.#flights = [...this.#flights, flight];
+    const flight = { batch, deadline: performance.now() + this.#carrier.timeoutMs, slot: -1 };
+    this.#flights.add(flight);
     Promise.resolve(answers).then((settled) => this.#land(flight, settled));
   }
 
   #land(flight: Flight, answers: Answers): void {
-    this.#flights = this.#flights.filter((other) => other !== flight);
+    this.#flights.delete(flight);
     this.#silent = false;
     flight.batch.forEach((waiting, index) => {
       const answer = answers[index];
@@ -108,7 +108,7 @@ export class Lane {
       }
     });
     if (this.#queue.length > 0) this.#flushSoon();
-    else if (this.#flights.length === 0) this.#timer?.unref();
+    else if (this.#flights.size === 0) this.#timer?.unref();
   }
 
   #watch(delayMs: number): void {
@@ -131,11 +131,12 @@ export class Lane {
     let fellSilent = false;
     for (const flight of this.#flights) {
       doubted.push(...flight.batch.filter(({ timedOut, deadline }) => !timedOut && deadline <= now));
-      if (flight.deadline <= now) fellSilent = true;
+      if (flight.deadline > now) continue;
+      this.#flights.delete(flight);
+      fellSilent = true;
     }
     doubted.forEach(timeOut);
     if (fellSilent) {
-      this.#flights = this.#flights.filter(({ deadline }) => deadline > now);
       this.#silent = true;
       this.#carrier.batching.onSilence?.();
     }

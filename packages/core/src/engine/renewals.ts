@@ -1,14 +1,13 @@
-export interface Renewable {
-  /** Its place in its group, or -1. Only `Renewals` sets it. */
-  slot: number;
+import { type Listed, Roster } from './roster.js';
+
+export interface Renewable extends Listed {
   renew(): void;
 }
 
 export const RENEWALS_PER_LEASE = 4;
 
 interface Group {
-  /** Not a Set: its outgrown tables chain to the new ones, which carries every request into the old generation. */
-  readonly members: Renewable[];
+  readonly members: Roster<Renewable>;
   timer: NodeJS.Timeout | undefined;
   /** A test may swap real timers for fake ones and back; a timer of the other kind would never fire. */
   startedWith: typeof setInterval | undefined;
@@ -21,28 +20,21 @@ export class Renewals {
   add(member: Renewable, leaseMs: number): void {
     let group = this.#groups.get(leaseMs);
     if (!group) {
-      group = { members: [], timer: undefined, startedWith: undefined };
+      group = { members: new Roster(), timer: undefined, startedWith: undefined };
       this.#groups.set(leaseMs, group);
     }
     if (group.startedWith !== setInterval) this.#start(group, leaseMs);
-    member.slot = group.members.push(member) - 1;
+    group.members.add(member);
   }
 
   remove(member: Renewable, leaseMs: number): void {
-    if (member.slot < 0) return;
-    const { members } = this.#groups.get(leaseMs) as Group;
-    const last = members.pop() as Renewable;
-    if (last !== member) {
-      members[member.slot] = last;
-      last.slot = member.slot;
-    }
-    member.slot = -1;
+    this.#groups.get(leaseMs)?.members.delete(member);
   }
 
   #start(group: Group, leaseMs: number): void {
     const timer = setInterval(() => {
-      if (group.timer === timer && group.members.length > 0) {
-        for (const member of [...group.members]) if (member.slot >= 0) member.renew();
+      if (group.timer === timer && group.members.size > 0) {
+        for (const member of group.members) member.renew();
         return;
       }
       clearInterval(timer);
