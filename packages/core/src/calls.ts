@@ -181,7 +181,10 @@ export function join<T>(
       chain(claim(engine, engine.link, call, writer, apply), (verdict) =>
         verdict ? answer<T>(engine, report, call, verdict) : runAndRecord(apply),
       );
-    return transactions.join(tx, body, engine.link.timeoutMs);
+    const joining = transactions.join(tx, body, engine.link.timeoutMs);
+    if (!isPending(joining)) return joining;
+    engine.backlog.enter();
+    return joining.finally(() => engine.backlog.leave());
   };
   return rescue(joined, (error): Maybe<never> => {
     report.threw(error);

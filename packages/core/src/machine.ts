@@ -117,6 +117,6 @@ function actAsOwner(seen: Seen | undefined, event: Exclude<Event, { type: 'claim
   return { outcome: 'done', write: { state, ttlMs: event.leaseMs + keepMs } };
 }
 
-function union(stored: readonly Point[], held: readonly Point[]): readonly Point[] {
+export function union(stored: readonly Point[], held: readonly Point[]): readonly Point[] {
   return held.length === 0 ? stored : [...new Map([...held, ...stored])];
 }

@@ -41,6 +41,25 @@ function declare(backend) {
     expect([await running.finish('first'), await idempotency.run(call, failing)]).toEqual(['first', 'first']);
   });
 
+  it('repeats no recovery point as the store goes down and comes back', async () => {
+    const [idempotency, call, work] = [withFallback(), newCall(), countedWork()];
+    const steps = (names, last) => async (attempt) => {
+      const values = [];
+      for (const name of names) values.push(await attempt.step(name, work));
+      return last(values);
+    };
+    expect(await answerOf(idempotency.run(call, steps(['a'], failing)))).toBe('failed');
+    await backend.server.kill();
+    expect(await answerOf(idempotency.run(call, steps(['a', 'b'], failing)))).toBe('failed');
+    await restart();
+    expect(await retried(() => idempotency.run(call, steps(['a', 'b', 'c'], String)))).toBe('run 1,run 2,run 3');
+  });
+
+  it("runs nothing that has afterCrash: 'hold' while the store is down", async () => {
+    await backend.server.kill();
+    expect(await answerOf(withFallback().run(newCall({ afterCrash: 'hold' }), failing))).toBe('store-unavailable');
+  });
+
   it('issues no token that only the fallback would know', async () => {
     await backend.server.kill();
     expect(await answerOf(withFallback().tokens.issue({ scope: 1 }))).toBe('store-unavailable');

@@ -2,7 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '@onceward/services';
 import { describe, expect, it, vi } from 'vitest';
 import { ALL, instanceOn, locate, newCall, onStores } from './support/backends.js';
-import { answerOf, beginRun, countedWork, failing, recordOf, refusal, retried, watched } from './support/work.js';
+import {
+  answerOf,
+  beginRun,
+  countedWork,
+  deferred,
+  failing,
+  recordOf,
+  refusal,
+  retried,
+  watched,
+} from './support/work.js';
 
 onStores(ALL, (backend) => {
   describe('run', () => {
@@ -119,6 +129,16 @@ onStores(ALL, (backend) => {
       const steps = (attempt) => Promise.all(names.map((name) => attempt.step(name, work)));
       await answerOf(backend.instance().run(call, (attempt) => steps(attempt).then(failing)));
       expect(await backend.instance().run(call, steps)).toEqual(names.map((_, index) => `run ${index + 1}`));
+    });
+
+    it('hold the key of failed work while one still runs, and are then kept', async () => {
+      const [call, mail] = [newCall(), deferred()];
+      const send = vi.fn(() => mail.promise);
+      const work = (other) => (attempt) => Promise.all([attempt.step('mail', send), attempt.step('other', other)]);
+      const run = (other) => backend.instance().run(call, work(other));
+      expect([await answerOf(run(failing)), await answerOf(run(String))]).toEqual(['failed', 'in-progress']);
+      mail.resolve('sent');
+      expect([await retried(() => run(String)), send.mock.calls.length]).toEqual([['sent', ''], 1]);
     });
 
     it('never repeat a step whose value could not be kept', async () => {

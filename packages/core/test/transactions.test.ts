@@ -62,6 +62,17 @@ onStores(SQL, (backend) => {
       expect(await idempotency.inspect(call)).toBeUndefined();
     });
 
+    it('neither skips nor repeats a step whose writes were rolled back', async () => {
+      const [idempotency, call, write] = [backend.instance(), newCall(), vi.fn(order())];
+      const work = (last) => (tx, attempt) =>
+        attempt.step('outer', () => attempt.step('inner', () => write(tx, attempt))).then(last);
+      const answers = [];
+      for (const last of [failing, String]) answers.push(await answerOf(idempotency.transact(call, work(last))));
+      expect([...answers, write.mock.calls.length, await rows(call)]).toEqual(
+        backend.kind === 'sqlite' ? ['invalid-setup', 'invalid-setup', 0, 0] : ['failed', 'result-not-kept', 1, 0],
+      );
+    });
+
     it('does not move to the fallback while the store is down', async () => {
       const store = Object.assign(watched(backend.store), { down: true });
       const idempotency = instanceOn(store, { fallback: memoryStore() });

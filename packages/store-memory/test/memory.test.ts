@@ -20,6 +20,14 @@ describe('under fake timers', () => {
     expect([await run(), await after(DAY_MS - 1, run), await after(1, run)]).toEqual(['run 1', 'run 1', 'run 2']);
   });
 
+  it('frees the key of failed work after 10 minutes, if a step of it never ends', async () => {
+    const [idempotency, call] = [createIdempotency({ store: memoryStore() }), newCall()];
+    const work = ({ step }) => Promise.all([step('a', () => new Promise(() => {})), step('b', failing)]);
+    expect(await answerOf(idempotency.run(call, work))).toBe('failed');
+    const retryAfter = (ms) => vi.advanceTimersByTimeAsync(ms).then(() => answerOf(idempotency.run(call, () => 'ran')));
+    expect([await retryAfter(599_999), await retryAfter(1)]).toEqual(['in-progress', 'ran']);
+  });
+
   it('renews each live lease once and no other, in whatever order work ends or loses its lease', async () => {
     const numbers = [0, 1, 2, 3, 4, 5, 6, 7];
     const endings = fc.tuple(fc.shuffledSubarray(numbers), fc.subarray(numbers));

@@ -5,6 +5,7 @@ import type { Point } from '../machine.js';
 import type { Maybe } from '../maybe.js';
 import type { Call } from './call.js';
 import { type Lease, leaseLost } from './lease.js';
+import type { Step } from './open-transaction.js';
 import { ALREADY_RECORDED, commit } from './transaction.js';
 
 /** One run of the work. `Tx` is the store's transaction handle. */
@@ -52,13 +53,20 @@ export class RunningAttempt implements Attempt {
   }
 
   get step(): Attempt['step'] {
-    return (name, work) =>
-      this.#recover(name, work, async (lease) => {
-        const value = await work();
-        await lease.record(this.#point(lease, name, value));
+    return (name, work) => {
+      // Thrown, not rejected: that rolls the transaction back.
+      if (this.#lease?.transaction?.isInSynchronousWork) {
+        throw setupError('A step cannot be awaited inside a synchronous transaction. Put it before or after.');
+      }
+      return this.#recover(name, work, async (lease) => {
+        const step: Step = { hasWritten: false };
+        const value = await (lease.transaction ? lease.transaction.follow(step, work) : work());
+        // After a rollback, skipping such a step would lose its writes, and running it would repeat its other effects.
+        await lease.record(this.#point(lease, name, value, !step.hasWritten));
         if (lease.lost) throw leaseLost();
         return value;
       });
+    };
   }
 
   get transact(): Attempt['transact'] {
@@ -91,15 +99,15 @@ export class RunningAttempt implements Attempt {
     this.#names.add(name);
     const recorded = findPoint(lease.held.points, name);
     try {
-      return recorded ? this.#valueOf(lease, recorded) : await run(lease);
+      return recorded ? this.#valueOf(lease, recorded) : await lease.holdDuring(() => run(lease));
     } catch (error) {
       this.#names.delete(name);
       throw error;
     }
   }
 
-  #point({ engine, call }: Lease, name: string, value: unknown): Point {
-    return [name, engine.sealer.seal(call.id, encodeValue(value, call.terms.maxResultBytes))];
+  #point({ engine, call }: Lease, name: string, value: unknown, keep = true): Point {
+    return [name, engine.sealer.seal(call.id, keep ? encodeValue(value, call.terms.maxResultBytes) : notKept())];
   }
 
   #valueOf<T>({ engine, call }: Lease, [name, stored]: Point): T {
@@ -108,7 +116,7 @@ export class RunningAttempt implements Attempt {
     throw new IdempotencyError(
       'result-not-kept',
       `Recovery point "${name}" has run, but the request cannot go on from there: its value was not kept. ` +
-        'A recovery point must return plain data within maxResultBytes.',
+        'A recovery point must return plain data within maxResultBytes, and a step must not write through a transaction around it.',
     );
   }
 }

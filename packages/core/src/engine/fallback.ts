@@ -1,4 +1,5 @@
 import { hasCode } from '../errors.js';
+import { union } from '../machine.js';
 import { ignore, rescue } from '../maybe.js';
 import { type Call, type Verdict, verdictOn } from './call.js';
 import type { Engine } from './engine.js';
@@ -19,7 +20,8 @@ export async function claimWithFallback(engine: Engine, fallback: Link, call: Ca
   try {
     verdict = await engine.claimIn(engine.link, call);
   } catch (error) {
-    if (!hasCode(error, 'store-unavailable')) throw error;
+    // Only the store knows whether a key is held.
+    if (!hasCode(error, 'store-unavailable') || call.terms.afterCrash === 'hold') throw error;
     return engine.claimIn(fallback, call);
   }
   if (verdict.kind !== 'run') return verdict;
@@ -30,6 +32,11 @@ export async function claimWithFallback(engine: Engine, fallback: Link, call: Ca
     await verdict.release();
     return shadow;
   }
+  if (!shadow) return verdict;
+  // Each may have recovery points that the other has missed.
+  const points = union(verdict.held.points, shadow.held.points);
+  verdict.held = { ...verdict.held, points };
+  shadow.held = { ...shadow.held, points };
   verdict.shadow = shadow;
   return verdict;
 }

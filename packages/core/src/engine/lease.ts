@@ -5,8 +5,12 @@ import { type Call, IN_PROGRESS, type Refusal, type Replay, verdictOn } from './
 import { heartbeatId } from './claim.js';
 import type { Engine } from './engine.js';
 import { type Link, read } from './link.js';
+import type { OpenTransaction } from './open-transaction.js';
 import { RENEWALS_PER_LEASE, type Renewable } from './renewals.js';
 import type { Sighting, Writer } from './writer.js';
+
+/** How long a key is held for work that nobody awaits any more. */
+export const ABANDON_AFTER_MS = 600_000;
 
 /** The right to run one call, from its claim until its result is stored or its key is released. */
 export class Lease implements Renewable {
@@ -20,13 +24,15 @@ export class Lease implements Renewable {
   /** The same claim in the fallback store, which keeps this process right if the store then goes down. */
   shadow: Lease | undefined = undefined;
   slot = -1;
-  inTransaction = false;
+  transaction: OpenTransaction | undefined = undefined;
   renewing: Promise<unknown> | undefined = undefined;
   lost = false;
   /** The work is over, though its last write may not be. */
   settled = false;
   #finished = false;
   #unconfirmed = 0;
+  #runningPoints = 0;
+  #afterPoints: (() => void) | undefined = undefined;
   #controller: AbortController | undefined = undefined;
 
   constructor(engine: Engine, link: Link, call: Call, writer: Writer) {
@@ -51,7 +57,7 @@ export class Lease implements Renewable {
     const confirm = (): void => {
       this.#unconfirmed = 0;
     };
-    const renewal = rescue(() => chain(this.inTransaction ? this.#beat() : this.#rewrite(), confirm), ignore);
+    const renewal = rescue(() => chain(this.transaction ? this.#beat() : this.#rewrite(), confirm), ignore);
     if (!isPending(renewal)) return;
     this.renewing = renewal.then(() => {
       this.renewing = undefined;
@@ -66,6 +72,17 @@ export class Lease implements Renewable {
 
   hold(point: Point): void {
     this.held = { ...this.held, points: [...this.held.points, point] };
+    this.shadow?.hold(point);
+  }
+
+  /** Runs a recovery point. Should the work fail meanwhile, the key is freed only once the point has ended. */
+  async holdDuring<T>(point: () => Promise<T>): Promise<T> {
+    this.#runningPoints++;
+    try {
+      return await point();
+    } finally {
+      if (--this.#runningPoints === 0) this.#afterPoints?.();
+    }
   }
 
   /**
@@ -110,14 +127,15 @@ export class Lease implements Renewable {
 
   /** Frees the key for a retry; never throws. */
   release(): Maybe<void> {
-    const event: Event = { type: 'release', held: this.held };
     this.settled = true;
-    this.writer.ended = true;
-    this.#closeShadow();
-    return rescue(
-      () => chain(this.#drive(event), () => this.#finish()),
-      () => void this.#persist(event),
-    );
+    if (this.#runningPoints === 0) return this.#free();
+    const free = (): void => {
+      clearTimeout(timer);
+      this.#afterPoints = undefined;
+      this.#free();
+    };
+    const timer = setTimeout(free, ABANDON_AFTER_MS).unref();
+    this.#afterPoints = free;
   }
 
   /** Stops renewing for work that has gone quiet. Should it still finish in time, its result counts. */
@@ -138,6 +156,16 @@ export class Lease implements Renewable {
 
   answerOfRecord(): Replay | Refusal {
     return this.writer.found ? verdictOn(this.writer.found.state, this.call) : IN_PROGRESS;
+  }
+
+  #free(): Maybe<void> {
+    const event: Event = { type: 'release', held: this.held };
+    this.writer.ended = true;
+    this.#closeShadow();
+    return rescue(
+      () => chain(this.#drive(event), () => this.#finish()),
+      () => void this.#persist(event),
+    );
   }
 
   #drive(event: Event): Maybe<void> {

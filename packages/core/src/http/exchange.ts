@@ -2,15 +2,13 @@ import { AsyncResource, executionAsyncId, executionAsyncResource } from 'node:as
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Attempt, RunningAttempt } from '../engine/attempt.js';
 import type { Call, Refusal, Replay } from '../engine/call.js';
-import type { Lease } from '../engine/lease.js';
+import { ABANDON_AFTER_MS, type Lease } from '../engine/lease.js';
 import { setupError } from '../errors.js';
 import { type Answer, encodeAnswer } from '../format/answers.js';
 import { exceeds, notKept } from '../format/values.js';
 import { chain, ignore, type Maybe } from '../maybe.js';
 import type { Terms } from '../options.js';
 import type { Report } from '../telemetry.js';
-
-const ABANDON_AFTER_MS = 600_000;
 
 /** What a route does with its handler's answer. */
 export interface Policy {

@@ -63,8 +63,11 @@ export interface Batching {
 export interface Transactions<Tx, Joinable> {
   /** Whether `body` has to finish without awaiting. */
   readonly synchronous: boolean;
-  /** Runs `body` in a new transaction. Resolves only if that committed. */
-  run<T>(body: (tx: Tx, apply: Apply) => Maybe<T>, timeoutMs: number): Promise<T>;
+  /**
+   * Runs `body` in a new transaction. Resolves only if that committed. An asynchronous store calls `onWrite` within each
+   * write that `body` makes through `tx`, which shows the steps that a rollback would spoil.
+   */
+  run<T>(body: (tx: Tx, apply: Apply) => Maybe<T>, timeoutMs: number, onWrite?: () => void): Promise<T>;
   /** Runs `body` inside the user's open transaction, and undoes its writes if it throws. */
   join<T>(tx: Joinable, body: (apply: Apply) => Maybe<T>, timeoutMs: number): Maybe<T>;
 }
