@@ -1,4 +1,5 @@
-import type { Operation, Outcome, StoredRecord } from '@onceward/core/store';
+import type { Apply, Operation, Outcome, StoredRecord } from '@onceward/core/store';
+import { explain } from './errors.js';
 
 /** What the store needs of a transaction: a `pg` client has it, and so does a one-line wrapper around an ORM's. */
 export interface Queryable {
@@ -82,11 +83,13 @@ export async function applyBatch(
     places.set(operation.id, place);
     return place;
   });
-  const { rows } = await client.query(
-    // As text, so that no type parser of the user's can get in the way.
-    `SELECT encode(${schema}.onceward_apply($1, $2, $3, $4, $5, $6), 'base64') AS answers`,
-    valuesFor(distinct),
-  );
+  const { rows } = await client
+    .query(
+      // As text, so that no type parser of the user's can get in the way.
+      `SELECT encode(${schema}.onceward_apply($1, $2, $3, $4, $5, $6), 'base64') AS answers`,
+      valuesFor(distinct),
+    )
+    .catch(explain);
   const outcomes = outcomesIn(Buffer.from((rows[0] as { answers: string }).answers, 'base64'), distinct.length);
   if (distinct.length === operations.length) return outcomes;
   return operations.map((operation, index) => {
@@ -94,4 +97,8 @@ export async function applyBatch(
     const first = distinct[place] as Operation;
     return first === operation ? outcomes[place] : following(first, outcomes[place], operation);
   });
+}
+
+export function applyIn(tx: Queryable, schema: string): Apply {
+  return async (operation) => (await applyBatch(tx, schema, [operation]))[0];
 }

@@ -1,9 +1,20 @@
-import { type Operation, type Outcome, optionChecker, rule, type Store, Sweeper } from '@onceward/core/store';
+import {
+  ignore,
+  type Operation,
+  type Outcome,
+  optionChecker,
+  rule,
+  type Store,
+  Sweeper,
+  setupError,
+} from '@onceward/core/store';
 import type { Pool, PoolClient } from 'pg';
 import { applyBatch, type Queryable } from './batch.js';
 import { Connections } from './connections.js';
+import { explain, unavailable } from './errors.js';
+import { join } from './join.js';
 import { migrate } from './schema.js';
-import { transactionsOn } from './transactions.js';
+import { transact } from './transact.js';
 
 export type { Queryable } from './batch.js';
 export { migrationSql } from './schema.js';
@@ -63,7 +74,7 @@ export function postgresStore(options: PostgresStoreOptions): Store<PoolClient, 
       .use((client) => migrate(client, options.schema), 5 * timeoutMs)
       .catch((error) => {
         migrated = undefined;
-        throw error;
+        return explain(error);
       });
     return migrated;
   }
@@ -89,7 +100,21 @@ export function postgresStore(options: PostgresStoreOptions): Store<PoolClient, 
     // A batch takes one advisory lock for each write, and Postgres budgets 64 locks a connection by default.
     batching: { size: 32, parallel: 2 },
     apply,
-    transactions: transactionsOn(options.pool, ready),
+    transactions: {
+      synchronous: false,
+      async run(body, timeoutMs, onWrite) {
+        const schema = await ready(timeoutMs).catch(unavailable);
+        return transact(await options.pool.connect().catch(unavailable), schema, body, timeoutMs, onWrite ?? ignore);
+      },
+      async join(tx, body, timeoutMs) {
+        if (typeof tx?.query !== 'function') {
+          throw setupError(
+            'idempotency.join: pass a pg client, or { query(sql, values) } for the transaction of an ORM.',
+          );
+        }
+        return join(tx, await ready(timeoutMs).catch(unavailable), body, timeoutMs);
+      },
+    },
     close() {
       sweeper.stop();
       return connections.close();

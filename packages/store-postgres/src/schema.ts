@@ -1,4 +1,4 @@
-import { setupError } from '@onceward/core/store';
+import { optionChecker, rule, setupError } from '@onceward/core/store';
 import type { PoolClient } from 'pg';
 
 /** Applied in order, once each. A released step never changes. */
@@ -74,11 +74,23 @@ function quote(schema: string): string {
   return `"${schema.replaceAll('"', '""')}"`;
 }
 
+export interface MigrationOptions {
+  schema?: string | undefined;
+  after?: number | undefined;
+}
+
+const checkOptions = optionChecker<MigrationOptions>('migrationSql', {
+  schema: rule.text,
+  after: { expects: 'a version from onceward_migrations', accepts: (after) => /^\d+$/.test(String(after ?? 0)) },
+});
+
 /**
  * The SQL that the store would run, for teams that apply their own migrations. `after` is the highest version in
  * `onceward_migrations`, if that table exists already.
  */
-export function migrationSql({ schema = 'public', after = 0 }: { schema?: string; after?: number } = {}): string {
+export function migrationSql(options: MigrationOptions = {}): string {
+  checkOptions(options);
+  const { schema = 'public', after = 0 } = options;
   const quoted = quote(schema);
   const steps = MIGRATIONS.map(
     (step, index) => `${step(quoted)}\nINSERT INTO ${quoted}.onceward_migrations VALUES (${index + 1});\n`,

@@ -40,7 +40,13 @@ describe('the table', () => {
     const [idempotency, call, work] = [open({ user: 'app', schema: 'managed' }), newCall(), countedWork()];
     await expect(idempotency.run(call, work)).rejects.toMatchObject(refusal('invalid-setup', /migrationSql/));
     await query(migrationSql({ schema: 'managed' }));
-    await query('GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA managed TO app');
+    for (const grant of [
+      'SELECT ON managed.onceward_migrations',
+      'SELECT, INSERT, UPDATE, DELETE ON managed.onceward_records',
+    ]) {
+      await expect(idempotency.run(call, work)).rejects.toMatchObject(refusal('invalid-setup', /needs SELECT/));
+      await query(`GRANT ${grant} TO app`);
+    }
     expect([await idempotency.transact(call, work), await idempotency.run(call, work)]).toEqual(['run 1', 'run 1']);
   });
 
@@ -98,6 +104,12 @@ it('has no deadlock between batches that take keys in opposite orders', async ()
     ]);
   }
   expect(work).toHaveBeenCalledTimes(600);
+});
+
+it('makes no SQL from options that it does not know', () => {
+  for (const options of ['managed', { shema: 'managed' }, { after: -1 }]) {
+    expect(() => migrationSql(options)).toThrow(/^migrationSql: /);
+  }
 });
 
 it('takes a pool, and nothing else', () => {

@@ -5,7 +5,16 @@ import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
 import pg from 'pg';
 import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { instanceOn, locate, newCall, useBackend } from '../../core/test/support/backends.js';
-import { answerOf, begin, failing, refusal, retried, watched } from '../../core/test/support/work.js';
+import {
+  answerOf,
+  begin,
+  countedWork,
+  deferred,
+  failing,
+  refusal,
+  retried,
+  watched,
+} from '../../core/test/support/work.js';
 
 const backend = useBackend('postgres');
 beforeAll(() => backend.handle.query('CREATE TABLE orders (key text)'));
@@ -79,9 +88,81 @@ describe('transact', () => {
 
   it('records nothing for work that rolled back and began again', async () => {
     const call = newCall();
-    const work = (tx) => order(tx, call).then(() => tx.query('ROLLBACK; BEGIN').then(String));
+    const work = (tx) => order(tx, call).then(() => tx.query('SELECT 1; ROLLBACK; BEGIN').then(String));
     await expect(backend.instance().transact(call, work)).rejects.toEqual(refused(/own transaction/));
     expect([await backend.instance().transact(call, order), await rows(call)]).toEqual(['ordered', 1]);
+  });
+
+  it.each(['COMMIT', '\n end;', 'Rollback', 'abort work'])('refuses %j and all after it, unsent', async (ending) => {
+    const call = newCall();
+    const work = async (tx) => {
+      await order(tx, call);
+      await tx.query({ text: ending }).catch(String);
+      await order(tx, call).catch(String);
+    };
+    await expect(backend.instance().transact(call, work)).rejects.toEqual(refused(/own transaction/));
+    expect([await rows(call), await backend.instance().inspect(call)]).toEqual([0, undefined]);
+  });
+
+  it("allows the work's own savepoints, and an ORM around the client", async () => {
+    const call = newCall();
+    await backend.instance().transact(call, async (tx) => {
+      expect(tx).toBeInstanceOf(pg.Client);
+      await tx.query('SAVEPOINT a');
+      for (const undo of ['ROLLBACK  TO a', 'rollback work to savepoint a']) {
+        await order(tx, call);
+        await tx.query(undo);
+      }
+      const db = new Kysely({ dialect: new PostgresDialect({ pool: { connect: async () => tx } }) });
+      await db.insertInto('orders').values({ key: call.key }).execute();
+    });
+    expect(await rows(call)).toBe(1);
+  });
+
+  it.each(['fail', 'finish'])('refuses a query that comes after the work (%s), in each form', async (ending) => {
+    const call = newCall();
+    const running = await beginTransact(backend.instance(), call);
+    await running[ending]();
+    const over = refused(/is over/);
+    await expect(order(running.tx, call)).rejects.toEqual(over);
+    expect(await new Promise((resolve) => running.tx.query('SELECT 1', resolve))).toEqual(over);
+    expect(() => running.tx.query(new pg.Query('SELECT 1'))).toThrow(over);
+    expect(await rows(call)).toBe(0);
+  });
+
+  it('keeps a step that only read, beside its writes, when it rolls back', async () => {
+    const [call, charge] = [newCall(), countedWork()];
+    const work = (last) => async (tx, attempt) => {
+      const ordered = deferred();
+      const charging = attempt.step('charge', () =>
+        ordered.promise.then(() => tx.query('SELECT FROM orders FOR UPDATE')).then(charge),
+      );
+      ordered.resolve(await order(tx, call));
+      return charging.then(last);
+    };
+    expect(await answerOf(backend.instance().transact(call, work(failing)))).toBe('failed');
+    expect([await backend.instance().transact(call, work(String)), await rows(call)]).toEqual(['run 1', 1]);
+  });
+
+  it('commits a step that writes, if nothing fails', async () => {
+    const call = newCall();
+    const work = (tx, { step }) => step('order', () => order(tx, call));
+    expect([await backend.instance().transact(call, work), await rows(call)]).toEqual(['ordered', 1]);
+  });
+
+  it("passes on the timeout of the work's own query", async () => {
+    const [key, holder, call] = [7001, await transaction(), newCall()];
+    await holder.query('SELECT pg_advisory_xact_lock($1)', [key]);
+    const stuck = { text: 'SELECT pg_advisory_xact_lock($1)', values: [key], query_timeout: 50 };
+    const idempotency = backend.instance({ storeTimeoutMs: 1000 });
+    expect(await answerOf(idempotency.transact(call, (tx) => tx.query(stuck)))).toBe('Query read timeout');
+    expect(await retried(() => idempotency.transact(call, order))).toBe('ordered');
+  });
+
+  it('names the rights that a role of the work lacks', async () => {
+    await backend.handle.query('CREATE ROLE tenant');
+    const work = (tx) => tx.query('SET LOCAL ROLE tenant').then(String);
+    await expect(backend.instance().transact(newCall(), work)).rejects.toEqual(refused(/role.*onceward_records/));
   });
 
   it('limits how long it may idle from the write of its record on, and not in the work', async () => {
@@ -177,6 +258,49 @@ describe('join', () => {
     expect([await join(tx, next), await join(tx, next)]).toEqual(['ordered', 'ordered']);
     await tx.query('COMMIT');
     expect([await rows(failed), await rows(next), await backend.instance().inspect(failed)]).toEqual([0, 1, undefined]);
+  });
+
+  describe('whose work times out in a query', () => {
+    async function timeOut(storeTimeoutMs) {
+      const [holder, call, timedOut] = [await transaction(), newCall(), deferred()];
+      const lock = ['SELECT pg_advisory_xact_lock(hashtext($1))', [call.key]];
+      await holder.query(...lock);
+      const tx = new pg.Client({ connectionString: backend.server.url, query_timeout: 500 });
+      await tx.connect();
+      onTestFinished(() => tx.end());
+      await tx.query('BEGIN');
+      const work = () => order(tx, call).then(() => tx.query(...lock).finally(timedOut.resolve));
+      const answer = answerOf(backend.instance({ storeTimeoutMs }).join(tx, call, work));
+      await timedOut.promise;
+      return { tx, call, answer, unlock: () => holder.query('COMMIT') };
+    }
+
+    it('is undone once that query has ended', async () => {
+      const { tx, call, answer, unlock } = await timeOut(30_000);
+      // Behind the first try at undoing, so that has timed out too.
+      await tx.query('SELECT 1').catch(String);
+      await tx.query('SELECT 1').catch(String);
+      await unlock();
+      expect(await answer).toBe('Query read timeout');
+      expect((await tx.query('COMMIT')).command).toBe('COMMIT');
+      expect([await rows(call), await backend.instance().inspect(call)]).toEqual([0, undefined]);
+    });
+
+    it('cannot be committed if that query does not end', async () => {
+      const { tx, call, answer, unlock } = await timeOut(100);
+      expect(await answer).toBe('store-unavailable');
+      await unlock();
+      await expect(tx.query('COMMIT')).rejects.toThrow(/closed|not queryable/);
+      expect([await rows(call), await backend.instance().inspect(call)]).toEqual([0, undefined]);
+    });
+  });
+
+  it('is awaited by close', async () => {
+    const [tx, idempotency] = [await transaction(), instanceOn(open())];
+    const running = await begin((work) => idempotency.join(tx, newCall(), work));
+    await expect(idempotency.close({ timeoutMs: 1 })).rejects.toThrow(/1 request/);
+    expect(await running.finish('joined')).toBe('joined');
+    await idempotency.close();
   });
 
   it("never lets one join's rollback take another's row", async () => {
