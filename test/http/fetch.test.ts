@@ -1,10 +1,15 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { serve } from '@hono/node-server';
 import { withIdempotency } from '@onceward/adapter-fetch';
 import { idempotent } from '@onceward/adapter-fetch/hono';
 import { createIdempotency } from '@onceward/core';
+import { until } from '@onceward/services';
 import { memoryStore } from '@onceward/store-memory';
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { timeout } from 'hono/timeout';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { gate } from './support.js';
 
 const fresh = () => createIdempotency({ store: memoryStore() });
@@ -35,16 +40,71 @@ test('a body that was read already is a set-up error', async () => {
   await expect(guarded(() => new Response())(used)).rejects.toMatchObject({ code: 'invalid-setup' });
 });
 
-test.each(['ahead', 'behind'])("Hono's timeout, %s, does not free the key", async (place) => {
-  const { open, opened } = gate();
-  const middleware = [timeout(50), idempotent(fresh(), { scope: 'shared' })];
-  if (place === 'behind') middleware.reverse();
-  const app = new Hono().post('/orders', ...middleware, (c) =>
-    opened.then(() => c.json({ key: c.get('idempotency').key })),
-  );
-  expect((await app.fetch(request())).status).toBe(504);
-  expect((await app.fetch(request())).status).toBe(409);
-  open();
+const ownTimer = (ms) => (c, next) =>
+  Promise.race([next(), sleep(ms, 0, { ref: false }).then(() => c.text('Too slow', 503))]);
+
+describe.each([
+  ['its own', 504, timeout],
+  [
+    'its own, with an error of the app',
+    408,
+    (ms) => timeout(ms, () => new HTTPException(408, { message: 'Too slow' })),
+  ],
+  ['a timer of the app', 503, ownTimer],
+])('a timeout on Hono: %s', (_, status, limit) => {
+  async function timeOut(arrange, ending) {
+    const { open, opened } = gate();
+    const handler = vi.fn((c) => opened.then(() => ending(c)));
+    const guard = idempotent(fresh(), { scope: 'shared' });
+    const app = new Hono().post('/orders', ...arrange([limit(50), guard]), handler);
+    const server = serve({ fetch: app.fetch, port: 0, hostname: '127.0.0.1', overrideGlobalObjects: false });
+    await once(server, 'listening');
+    onTestFinished(() => void server.close());
+    const send = async () => {
+      const init = { method: 'POST', headers: { 'idempotency-key': 'K' }, body: '{}' };
+      const response = await fetch(`http://127.0.0.1:${server.address().port}/orders`, init);
+      await response.text();
+      return response.status;
+    };
+    expect([await send(), await send()]).toEqual([status, 409]);
+    open();
+    return { send, handler, settled: () => until(() => send().then((latest) => latest !== 409 && latest)) };
+  }
+  const ahead = (middleware) => middleware;
+
+  test('ahead, never runs a handler again that ended late', async () => {
+    const { settled, handler } = await timeOut(ahead, (c) => c.json({}, 201));
+    expect([await settled(), handler.mock.calls.length]).toEqual([410, 1]);
+  });
+
+  test('ahead, frees the key of a handler that threw late', async () => {
+    const { settled, handler } = await timeOut(ahead, () => Promise.reject(new HTTPException(502)));
+    expect([await settled(), handler.mock.calls.length]).toEqual([502, 2]);
+  });
+
+  if (limit !== ownTimer) {
+    test('behind, does not free the key', async () => {
+      const { send, handler } = await timeOut(
+        (middleware) => middleware.toReversed(),
+        (c) => c.json({}, 201),
+      );
+      expect([await send(), handler.mock.calls.length]).toEqual([409, 1]);
+    });
+  }
+
+  test("ahead, does not take the handler's own error for itself", async () => {
+    const handler = vi.fn(() => Promise.reject(new HTTPException(status)));
+    const slowAfter = (_c, next) => next().then(() => sleep(5));
+    const app = new Hono().post('/orders', limit(60_000), idempotent(fresh(), { scope: 'shared' }), slowAfter, handler);
+    const statuses = [(await app.fetch(request())).status, (await app.fetch(request())).status];
+    expect([...statuses, handler.mock.calls.length]).toEqual([status, status, 2]);
+  });
+});
+
+test('a response that cannot be read leaves its key neither in progress nor free', async () => {
+  const POST = guarded(() => Object.defineProperty(new Response('done'), 'headers', { value: undefined }));
+  await expect(POST(request())).rejects.toThrow(TypeError);
+  expect((await POST(request())).status).toBe(410);
 });
 
 test('work that outlives a timeout unseen is never run again', async () => {

@@ -8,6 +8,7 @@ import {
   tokenRoute,
 } from '@onceward/core/http';
 import type { Context, Handler, MiddlewareHandler } from 'hono';
+import { isTimeoutBehind, outlastsTimeout } from './hono-timeout.js';
 import { exchangeOf, runHandler, toResponse } from './responses.js';
 import { FetchView } from './view.js';
 
@@ -53,15 +54,21 @@ export function idempotent(idempotency: Pick<Idempotency, 'tokens'>, options: Id
     if (admission.kind === 'answer') return toResponse(admission.answer, ahead);
 
     c.set('idempotency', admission.attempt);
+    let isLate = false;
     const handler = async (): Promise<Response> => {
-      await next();
+      const position = c.req.routeIndex;
+      isLate = await outlastsTimeout(c, next);
+      if (isLate) {
+        await admission.answerDropped();
+        return new Response();
+      }
       if (!c.finalized) throw new TypeError('The handler must return a Response.');
-      // Hono's own timeout middleware, placed after this one, answers while the handler runs on unseen.
-      if (c.error?.message === 'Gateway Timeout') admission.timedOut();
+      if (isTimeoutBehind(c, position)) admission.timedOut();
       else if (c.error) admission.handlerThrew(c.error);
       return c.res;
     };
     const response = await runHandler(request, admission, handler, ahead);
+    if (isLate) return;
     // Assigning over a response would merge its headers into the new one.
     c.res = undefined;
     c.res = response;

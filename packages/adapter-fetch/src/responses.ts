@@ -67,7 +67,13 @@ export async function runHandler(
   } finally {
     signal.removeEventListener('abort', hungUp);
   }
-  return record(exchange, response, baseline, ahead);
+  try {
+    return await record(exchange, response, baseline, ahead);
+  } catch (error) {
+    // A response that can't be read must not leave its key in progress for good.
+    await exchange.finish({ status: response.status, headers: {}, body: undefined });
+    throw error;
+  }
 }
 
 /** The `redirect()` of Next.js or SvelteKit. */
