@@ -44,6 +44,8 @@ test.each([
   ['a 409 past it', [unfinished(dead(5)), refused(3000)], ['not-stuck']],
   ['a 409 past it, just after an outage', [unfinished(dead(5)), refused(3000, cutOff(2500, 2500))], []],
   ['a 409 while a claimant is frozen', [{ ...refused(0, cutOff(5, 3000)), doneAt: 3010 }, refused(50)], []],
+  ['a 409 before the claim of a client that hung up times out', [request(0, cutOff(510, 510), {}), refused(50)], []],
+  ['a 409 after a hang-up, with no store error near', [request(0, cutOff(1500, 1500), {}), refused(50)], ['not-stuck']],
   ['two 409s that only have each other', [refused(0), refused(5)], ['not-stuck', 'not-stuck']],
   ['a 409 after the answer', [answered(0, healthy, 1), refused(11)], ['not-stuck']],
   ['a 409 after a failure', [failed(0, 5), refused(11)], ['not-stuck']],

@@ -89,8 +89,11 @@ function mayBeHeld(refused: Exchange, order: Order, runs: Run[]): boolean {
   // A replay or a refusal shows that a request never held the key, unless its process stalled and lost it.
   const mayHaveClaimed = (other: Exchange): boolean =>
     !!other.executions || ![201, 409, 422].includes(other.status) || troubled(other.app, other.sentAt, other.doneAt);
+  // The claim of a client that hung up may still await its reply. The store error that shows this comes later.
+  const knownBy = (other: Exchange): number =>
+    other.status === 0 && !other.executions ? Math.max(doneAt, other.doneAt + HALF_LEASE_MS) : doneAt;
   const holds = (other: Exchange): boolean =>
-    Math.max(other.doneAt, other.returnedAt ?? 0) >= sentAt || troubled(other.app, since, doneAt);
+    Math.max(other.doneAt, other.returnedAt ?? 0) >= sentAt || troubled(other.app, since, knownBy(other));
   if (contenders.some((other) => other !== refused && mayHaveClaimed(other) && holds(other))) return true;
   // After an outage, a takeover waits half a lease.
   return troubled(refused.app, sentAt - HALF_LEASE_MS, doneAt);
