@@ -55,6 +55,13 @@ function declare(backend) {
     expect(await retried(() => idempotency.run(call, steps(['a', 'b', 'c'], String)))).toBe('run 1,run 2,run 3');
   });
 
+  it('brings back no recovery point that another process has forgotten', async () => {
+    const [idempotency, call, work] = [withFallback(), newCall(), countedWork()];
+    expect(await answerOf(idempotency.run(call, ({ step }) => step('a', work).then(failing)))).toBe('failed');
+    await backend.instance().forget(call);
+    expect(await idempotency.run(call, ({ step }) => step('a', work))).toBe('run 2');
+  });
+
   it("runs nothing that has afterCrash: 'hold' while the store is down", async () => {
     await backend.server.kill();
     expect(await answerOf(withFallback().run(newCall({ afterCrash: 'hold' }), failing))).toBe('store-unavailable');

@@ -133,8 +133,11 @@ onStores(ALL, (backend) => {
 
     it('hold the key of failed work while one still runs, and are then kept', async () => {
       const [call, mail] = [newCall(), deferred()];
-      const send = vi.fn(() => mail.promise);
-      const work = (other) => (attempt) => Promise.all([attempt.step('mail', send), attempt.step('other', other)]);
+      const send = vi.fn((step) => mail.promise.then((sent) => step('log', () => sent)));
+      const work =
+        (other) =>
+        ({ step }) =>
+          Promise.all([step('mail', () => send(step)), step('other', other)]);
       const run = (other) => backend.instance().run(call, work(other));
       expect([await answerOf(run(failing)), await answerOf(run(String))]).toEqual(['failed', 'in-progress']);
       mail.resolve('sent');

@@ -1,6 +1,7 @@
 import { setupError, storeFailure } from '@onceward/core/store';
 
 const NOT_PERMITTED = '42501';
+const NO_ACTIVE_TRANSACTION = '25P01';
 const TRANSACTION_ABORTED = '25P02';
 
 export function unavailable(cause: unknown): never {
@@ -20,4 +21,10 @@ export function explain(error: Error & { code?: string }): never {
     'A query failed and aborted the transaction, so nothing was recorded. Let its error through, or use a savepoint.',
     { cause: error },
   );
+}
+
+export function ifNoTransaction(instead: () => Error): (error: { code?: string }) => never {
+  return (error) => {
+    throw error.code === NO_ACTIVE_TRANSACTION ? instead() : error;
+  };
 }

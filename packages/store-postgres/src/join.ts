@@ -1,7 +1,8 @@
 import { type Apply, ignore, type Maybe, setupError, storeFailure } from '@onceward/core/store';
 import { applyIn, type Queryable } from './batch.js';
+import { ifNoTransaction } from './errors.js';
 
-const NO_ACTIVE_TRANSACTION = '25P01';
+const NOT_OPEN = 'idempotency.join: no transaction is open on this connection. Open one, or use transact.';
 const ENDED_BY_WORK = 'idempotency.join: the work ended the transaction. End it after the join has returned.';
 /** pg's `query_timeout` has no code. */
 const TIMED_OUT = 'Query read timeout';
@@ -17,7 +18,7 @@ export async function join<T>(
   if (await markJoined(tx, true)) {
     throw setupError('idempotency.join: a transaction has one join at a time. Await each; do not nest them.');
   }
-  await tx.query('SAVEPOINT onceward', []).catch(explainNoTransaction);
+  await tx.query('SAVEPOINT onceward', []).catch(ifNoTransaction(() => setupError(NOT_OPEN)));
   const leave = (): Promise<unknown> => tx.query('RELEASE onceward', []).then(() => markJoined(tx, false));
   try {
     const value = await body(async (operation) => {
@@ -39,16 +40,18 @@ export async function join<T>(
   }
 }
 
-/**
- * False if the work's writes may still be there. pg drops a statement that times out behind a slow query of the work.
- * Any other failure means that the transaction has gone.
- */
+/** False if the work's writes may still be there. pg drops a statement that times out behind a slow query of the work. */
 async function undo(tx: Queryable, deadline: number): Promise<boolean> {
-  do {
-    const failure = await tx.query('ROLLBACK TO onceward', []).then(ignore, (error: Error) => error);
-    if (failure?.message !== TIMED_OUT) return true;
-  } while (performance.now() < deadline);
-  return false;
+  try {
+    await tx.query('ROLLBACK TO onceward', []);
+    return true;
+  } catch (thrown) {
+    // An ORM may wrap the driver's error.
+    const error = Object((thrown as Error).cause ?? thrown);
+    // The server's refusal means that the transaction has ended, or can now only roll back.
+    if ('severity' in error) return true;
+    return error.message === TIMED_OUT && performance.now() < deadline && undo(tx, deadline);
+  }
 }
 
 /** Gives the mark as it was. It lives in the transaction, because an ORM's wrapper may be new for each call. */
@@ -58,9 +61,4 @@ async function markJoined(tx: Queryable, joined: boolean): Promise<boolean> {
     [String(joined)],
   );
   return (rows[0] as { was: string | null }).was === 'true';
-}
-
-function explainNoTransaction(error: { code?: string }): never {
-  if (error.code !== NO_ACTIVE_TRANSACTION) throw error;
-  throw setupError('idempotency.join: no transaction is open on this connection. Open one, or use transact.');
 }

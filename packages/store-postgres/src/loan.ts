@@ -1,8 +1,15 @@
+import { AsyncResource } from 'node:async_hooks';
 import { ignore, setupError } from '@onceward/core/store';
 import type { PoolClient } from 'pg';
+import { effectOf } from './statements.js';
 
-const ENDS_TRANSACTION = /^\s*(?:COMMIT|END|ABORT|ROLLBACK(?!\s+(?:WORK\s+|TRANSACTION\s+)?TO\b))\b/i;
-const WRITES = /\b(?:INSERT|(?<!FOR |KEY )UPDATE|DELETE|MERGE|TRUNCATE|COPY|CALL)\b/i;
+/** What `query` takes first, if not text: a config, a cursor or a stream. */
+interface Statement {
+  text?: string;
+  cursor?: Statement;
+  callback?: unknown;
+  submit?: unknown;
+}
 
 export function endedByWork(): Error {
   return setupError('The work must not end its own transaction. Leave that to Onceward, or use idempotency.join.');
@@ -20,13 +27,18 @@ export class Loan {
 
   constructor(client: PoolClient, onWrite: () => void) {
     const query = (...args: unknown[]): unknown => {
-      const [statement] = args as [string | { text?: string } | undefined];
-      const text = (typeof statement === 'string' ? statement : statement?.text) ?? '';
-      if (ENDS_TRANSACTION.test(text)) this.misuse ??= endedByWork();
-      if (this.misuse) return refuse(args, this.misuse);
-      if (this.isOver) return refuse(args, setupError('This transaction is over. Await every query within its work.'));
-      if (WRITES.test(text)) onWrite();
-      return Reflect.apply(client.query, client, args);
+      const statement: Statement = typeof args[0] === 'string' ? { text: args[0] } : Object(args[0]);
+      const text = statement.text ?? statement.cursor?.text;
+      // A statement that is given by its name alone may be anything.
+      const effect = text === undefined ? 'writes' : effectOf(text);
+      if (effect === 'ends-transaction') this.misuse ??= endedByWork();
+      if (this.misuse) return refuse(statement, args, this.misuse);
+      if (this.isOver)
+        return refuse(statement, args, setupError('This transaction is over. Await every query within its work.'));
+      if (effect === 'writes') onWrite();
+      // A write from a callback then counts for the step that made this query.
+      const bound = args.map((arg) => (typeof arg === 'function' ? AsyncResource.bind(arg as () => void) : arg));
+      return Reflect.apply(client.query, client, bound);
     };
     // An ORM that is given the client releases it after each query.
     const own = { query, release: ignore };
@@ -39,9 +51,9 @@ export class Loan {
 }
 
 /** In the way that this form of `query` reports errors. A cursor or a stream has no other than a throw. */
-function refuse(args: readonly unknown[], error: Error): unknown {
-  const callback = args.at(-1);
+function refuse(statement: Statement, args: readonly unknown[], error: Error): unknown {
+  const callback = args.find((arg) => typeof arg === 'function') ?? statement.callback;
   if (typeof callback === 'function') return process.nextTick(callback, error);
-  if ('submit' in Object(args[0])) throw error;
+  if (statement.submit) throw error;
   return Promise.reject(error);
 }

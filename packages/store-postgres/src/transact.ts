@@ -1,8 +1,10 @@
 import { type Apply, type Maybe, storeFailure } from '@onceward/core/store';
 import type { PoolClient, QueryConfig, QueryResult } from 'pg';
 import { applyIn, type Queryable } from './batch.js';
-import { unavailable } from './errors.js';
+import { ifNoTransaction, unavailable } from './errors.js';
 import { endedByWork, Loan } from './loan.js';
+
+const MARK = "SET LOCAL onceward.open = 'yes'";
 
 /**
  * Makes a SELECT run only in the transaction that `transact` began, whose mark goes when it ends. The record's lock is
@@ -15,8 +17,10 @@ function whileOpen(query: Queryable['query'], loan: Loan, timeoutMs: number): Qu
     async query(select, values) {
       if (loan.misuse) throw loan.misuse;
       const result = await query(`${select}, ${guard}`, values);
-      if (result.rows.length === 0) throw endedByWork();
-      return result;
+      if (result.rows.length > 0) return result;
+      // RESET ALL clears the mark too. A savepoint fails only outside a transaction.
+      await query(`SAVEPOINT onceward; RELEASE onceward; ${MARK}`, []).catch(ifNoTransaction(endedByWork));
+      return query(`${select}, ${guard}`, values);
     },
   };
 }
@@ -46,7 +50,7 @@ export async function transact<T>(
     });
   const loan = new Loan(client, onWrite);
   try {
-    await query("BEGIN; SET LOCAL onceward.open = 'yes'").catch(unavailable);
+    await query(`BEGIN; ${MARK}`).catch(unavailable);
     const value = await body(loan.tx, applyIn(whileOpen(query, loan, timeoutMs), schema));
     loan.isOver = true;
     const { command } = await query('COMMIT');

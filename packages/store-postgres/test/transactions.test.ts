@@ -93,16 +93,19 @@ describe('transact', () => {
     expect([await backend.instance().transact(call, order), await rows(call)]).toEqual(['ordered', 1]);
   });
 
-  it.each(['COMMIT', '\n end;', 'Rollback', 'abort work'])('refuses %j and all after it, unsent', async (ending) => {
-    const call = newCall();
-    const work = async (tx) => {
-      await order(tx, call);
-      await tx.query({ text: ending }).catch(String);
-      await order(tx, call).catch(String);
-    };
-    await expect(backend.instance().transact(call, work)).rejects.toEqual(refused(/own transaction/));
-    expect([await rows(call), await backend.instance().inspect(call)]).toEqual([0, undefined]);
-  });
+  it.each(['COMMIT', '\n end;', 'Rollback', 'abort work', '/* a */ COMMIT', '-- a\nROLLBACK', "SELECT 'a'; COMMIT;"])(
+    'refuses %j and all after it, unsent',
+    async (ending) => {
+      const call = newCall();
+      const work = async (tx) => {
+        await order(tx, call);
+        await tx.query({ text: ending }).catch(String);
+        await order(tx, call).catch(String);
+      };
+      await expect(backend.instance().transact(call, work)).rejects.toEqual(refused(/own transaction/));
+      expect([await rows(call), await backend.instance().inspect(call)]).toEqual([0, undefined]);
+    },
+  );
 
   it("allows the work's own savepoints, and an ORM around the client", async () => {
     const call = newCall();
@@ -113,6 +116,7 @@ describe('transact', () => {
         await order(tx, call);
         await tx.query(undo);
       }
+      await tx.query(`SELECT '; commit', E'\\'; commit', $a$; commit$a$ AS "; commit"; RESET ALL -- ; commit`);
       const db = new Kysely({ dialect: new PostgresDialect({ pool: { connect: async () => tx } }) });
       await db.insertInto('orders').values({ key: call.key }).execute();
     });
@@ -126,22 +130,41 @@ describe('transact', () => {
     const over = refused(/is over/);
     await expect(order(running.tx, call)).rejects.toEqual(over);
     expect(await new Promise((resolve) => running.tx.query('SELECT 1', resolve))).toEqual(over);
+    expect(await new Promise((callback) => running.tx.query({ text: 'SELECT 1', callback }))).toEqual(over);
     expect(() => running.tx.query(new pg.Query('SELECT 1'))).toThrow(over);
     expect(await rows(call)).toBe(0);
   });
 
-  it('keeps a step that only read, beside its writes, when it rolls back', async () => {
-    const [call, charge] = [newCall(), countedWork()];
-    const work = (last) => async (tx, attempt) => {
-      const ordered = deferred();
-      const charging = attempt.step('charge', () =>
-        ordered.promise.then(() => tx.query('SELECT FROM orders FOR UPDATE')).then(charge),
-      );
-      ordered.resolve(await order(tx, call));
-      return charging.then(last);
-    };
-    expect(await answerOf(backend.instance().transact(call, work(failing)))).toBe('failed');
-    expect([await backend.instance().transact(call, work(String)), await rows(call)]).toEqual(['run 1', 1]);
+  it.each(['SELECT FROM orders FOR\n  UPDATE', 'SELECT \'; delete from a\' AS "call" /* (update a) */ -- ; call a'])(
+    'keeps a step that only read, beside its writes, when it rolls back: %j',
+    async (read) => {
+      const [call, charge] = [newCall(), countedWork()];
+      const work = (last) => async (tx, attempt) => {
+        const ordered = deferred();
+        const charging = attempt.step('charge', () => ordered.promise.then(() => tx.query(read)).then(charge));
+        ordered.resolve(await order(tx, call));
+        return charging.then(last);
+      };
+      expect(await answerOf(backend.instance().transact(call, work(failing)))).toBe('failed');
+      expect([await backend.instance().transact(call, work(String)), await rows(call)]).toEqual(['run 1', 1]);
+    },
+  );
+
+  it.each([
+    ['a WITH', (tx) => tx.query('WITH a AS (DELETE FROM orders WHERE false) SELECT 1').then(String)],
+    ['a callback', (tx) => new Promise((resolve) => tx.query('SELECT 1', () => resolve(order(tx, newCall()))))],
+    // biome-ignore lint/suspicious/noThenProperty: like the builder of an ORM, it runs when it is awaited
+    ['a builder', (tx) => ({ then: (resolve) => resolve(order(tx, newCall())) })],
+  ])('does not skip a step that wrote in %s, after a rollback', async (_, write) => {
+    const call = newCall();
+    const send = (last) => backend.instance().transact(call, (tx, { step }) => step('a', () => write(tx)).then(last));
+    expect([await answerOf(send(failing)), await answerOf(send(String))]).toEqual(['failed', 'result-not-kept']);
+  });
+
+  it('takes a literal with millions of escapes', async () => {
+    const work = (tx) =>
+      tx.query(`SELECT length(${pg.escapeLiteral('\\'.repeat(5e6))})`).then(({ rows }) => rows[0].length);
+    expect(await backend.instance().transact(newCall(), work)).toBe(5e6);
   });
 
   it('commits a step that writes, if nothing fails', async () => {
@@ -261,7 +284,7 @@ describe('join', () => {
   });
 
   describe('whose work times out in a query', () => {
-    async function timeOut(storeTimeoutMs) {
+    async function timeOut(storeTimeoutMs, wrap = (tx) => tx) {
       const [holder, call, timedOut] = [await transaction(), newCall(), deferred()];
       const lock = ['SELECT pg_advisory_xact_lock(hashtext($1))', [call.key]];
       await holder.query(...lock);
@@ -270,13 +293,20 @@ describe('join', () => {
       onTestFinished(() => tx.end());
       await tx.query('BEGIN');
       const work = () => order(tx, call).then(() => tx.query(...lock).finally(timedOut.resolve));
-      const answer = answerOf(backend.instance({ storeTimeoutMs }).join(tx, call, work));
+      const answer = answerOf(backend.instance({ storeTimeoutMs }).join(wrap(tx), call, work));
       await timedOut.promise;
       return { tx, call, answer, unlock: () => holder.query('COMMIT') };
     }
 
-    it('is undone once that query has ended', async () => {
-      const { tx, call, answer, unlock } = await timeOut(30_000);
+    const wrappingErrors = (tx) => ({
+      query: (sql, values) => tx.query(sql, values).catch((cause) => Promise.reject(new Error('Failed', { cause }))),
+    });
+
+    it.each([
+      ['a client', undefined],
+      ['an ORM', wrappingErrors],
+    ])('is undone once that query has ended, with %s', async (_, wrap) => {
+      const { tx, call, answer, unlock } = await timeOut(30_000, wrap);
       // Behind the first try at undoing, so that has timed out too.
       await tx.query('SELECT 1').catch(String);
       await tx.query('SELECT 1').catch(String);

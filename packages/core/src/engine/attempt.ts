@@ -92,7 +92,8 @@ export class RunningAttempt implements Attempt {
     requireName('A recovery point', name);
     if (typeof work !== 'function') throw setupError(`The work of recovery point "${name}" must be a function.`);
     if (!lease) throw setupError('A joined transaction has no recovery points: it commits or rolls back as a whole.');
-    if (lease.settled) throw setupError(`Recovery point "${name}" comes after the result. Await it before answering.`);
+    if (!lease.takesPoints)
+      throw setupError(`Recovery point "${name}" comes after the result. Await it before answering.`);
     if (lease.lost) throw leaseLost();
     this.#names ??= new Set();
     if (this.#names.has(name)) throw setupError(`Recovery point "${name}" is used twice. Give each its own name.`);

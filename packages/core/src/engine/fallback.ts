@@ -33,8 +33,9 @@ export async function claimWithFallback(engine: Engine, fallback: Link, call: Ca
     return shadow;
   }
   if (!shadow) return verdict;
-  // Each may have recovery points that the other has missed.
-  const points = union(verdict.held.points, shadow.held.points);
+  // Points from an outage go to the store. Mere copies, which live less long, do not: the store may have forgotten them.
+  const isCopy = terms.ttlMs < call.terms.ttlMs && (record?.remainingMs ?? 0) <= terms.ttlMs;
+  const points = isCopy ? verdict.held.points : union(verdict.held.points, shadow.held.points);
   verdict.held = { ...verdict.held, points };
   shadow.held = { ...shadow.held, points };
   verdict.shadow = shadow;

@@ -50,6 +50,11 @@ export class Lease implements Renewable {
     return this.#controller.signal;
   }
 
+  /** Also after the work has failed, for a point that is still running and has others inside it. */
+  get takesPoints(): boolean {
+    return !this.settled || this.#afterPoints !== undefined;
+  }
+
   renew(): void {
     // Cut off from the store for a whole lease, the owner must assume that someone else has taken over.
     if (++this.#unconfirmed >= RENEWALS_PER_LEASE) this.#abort();

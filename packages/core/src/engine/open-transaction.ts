@@ -24,9 +24,10 @@ export class OpenTransaction {
     }
   }
 
-  follow<T>(step: Step, work: () => T): T {
+  follow<T>(step: Step, work: () => T | PromiseLike<T>): Promise<T> {
     this.#steps ??= new AsyncLocalStorage();
-    return this.#steps.run([...(this.#steps.getStore() ?? []), step], work);
+    // Awaited within, because an ORM's builder sends its query only then.
+    return this.#steps.run([...(this.#steps.getStore() ?? []), step], async () => await work());
   }
 
   close(): void {

@@ -125,6 +125,11 @@ export class Exchange {
     if (!this.#handlerFailed && this.keeps(status)) this.#succeededWith ??= status;
   }
 
+  /** The handler has ended after a timeout, and the framework has dropped its answer. */
+  answerDropped(): Maybe<unknown> {
+    return this.#complete(notKept());
+  }
+
   /** The framework says that the answer to come is a timeout. */
   timedOut(): void {
     this.#timedOut = true;
