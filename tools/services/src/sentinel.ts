@@ -48,7 +48,8 @@ export async function startSentinel({ replicas = 1, ...options }: SentinelOption
 
   const config = [
     `sentinel monitor ${NAME} ${LOOPBACK} ${first.port} 2`,
-    `sentinel down-after-milliseconds ${NAME} 1000`,
+    // After a switch a sentinel may take a second to reconnect. Were that enough, it would fail straight back.
+    `sentinel down-after-milliseconds ${NAME} 1500`,
     `sentinel failover-timeout ${NAME} 3000`,
   ];
   const watchers = await Promise.all(
