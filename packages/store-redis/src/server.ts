@@ -61,9 +61,17 @@ export class Server {
 
     const answers = await this.#run(operations, packing);
     const mayHaveReplicas = this.#expectsReplica || this.#socket !== redis.stream;
-    if (!waitForReplica || !mayHaveReplicas || !answers.includes('swapped')) return answers;
+    if (!waitForReplica || !mayHaveReplicas) return answers;
+    // An owner that a replaced primary turned down would stop trying to store its result.
+    const isFinal = operations.map(
+      (operation, index) =>
+        answers[index] === 'swapped' || (operation.kind === 'swap' && operation.expected !== undefined),
+    );
+    if (!isFinal.includes(true)) return answers;
     const doubt = await this.#confirm(timeoutMs).then(ignore, (error: Error) => error);
-    return doubt ? answers.map((answer) => (answer === 'swapped' ? doubt : answer)) : answers;
+    return doubt
+      ? answers.map((answer, index) => (isFinal[index] && !(answer instanceof Error) ? doubt : answer))
+      : answers;
   }
 
   /** ioredis asks the sentinels for the primary only when it connects. */

@@ -2,7 +2,7 @@ import { startSentinel, until } from '@onceward/services';
 import { redisStore } from '@onceward/store-redis';
 import { describe, expect, it } from 'vitest';
 import { instanceOn, newCall } from '../../core/test/support/backends.js';
-import { countedWork, retried } from '../../core/test/support/work.js';
+import { countedWork, deferred, retried } from '../../core/test/support/work.js';
 import { clientsOf, DRIVERS } from './clients.js';
 import { expectOnceThrough } from './load.js';
 
@@ -57,6 +57,22 @@ describe.concurrent('Sentinel', { timeout: 120_000 }, () => {
     await on(replicaClient).run(call, work);
     const retries = clients.map(on).map((idempotency) => retried(() => idempotency.run(call, work)));
     expect(await Promise.all(retries)).toEqual(['run 1', 'run 1']);
+  });
+
+  it("keeps an owner's result though a replaced primary shows it another owner", async (context) => {
+    const { clients, primary, failOver, promotion } = await start(context);
+    const [call, started, ending] = [newCall(), deferred(), deferred()];
+    const answer = on(clients[0]).run(call, () => {
+      started.resolve();
+      return ending.promise;
+    });
+    await started.promise;
+    await failOver().then(promotion);
+    const [key] = await primary.call('KEYS', '*');
+    await primary.call('SETRANGE', key, 0, 'AnotherOwner');
+    ending.resolve('first');
+    expect(await answer).toBe('first');
+    expect(await retried(() => on(clients[1]).run(call, () => 'second'))).toBe('first');
   });
 
   it('goes on with the primary alone when the sentinels agree that its replica is dead', async (context) => {
