@@ -4,6 +4,11 @@ const NOT_PERMITTED = '42501';
 const NO_ACTIVE_TRANSACTION = '25P01';
 const TRANSACTION_ABORTED = '25P02';
 
+/** Any other error is the driver's own, and leaves open what became of the statement. */
+export function cameFromServer(error: object): boolean {
+  return 'severity' in error;
+}
+
 export function unavailable(cause: unknown): never {
   throw storeFailure(cause);
 }

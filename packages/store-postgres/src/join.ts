@@ -1,6 +1,6 @@
 import { type Apply, ignore, type Maybe, setupError, storeFailure } from '@onceward/core/store';
 import { applyIn, type Queryable } from './batch.js';
-import { ifNoTransaction } from './errors.js';
+import { cameFromServer, ifNoTransaction } from './errors.js';
 
 const NOT_OPEN = 'idempotency.join: no transaction is open on this connection. Open one, or use transact.';
 const ENDED_BY_WORK = 'idempotency.join: the work ended the transaction. End it after the join has returned.';
@@ -49,7 +49,7 @@ async function undo(tx: Queryable, deadline: number): Promise<boolean> {
     // An ORM may wrap the driver's error.
     const error = Object((thrown as Error).cause ?? thrown);
     // The server's refusal means that the transaction has ended, or can now only roll back.
-    if ('severity' in error) return true;
+    if (cameFromServer(error)) return true;
     return error.message === TIMED_OUT && performance.now() < deadline && undo(tx, deadline);
   }
 }

@@ -1,7 +1,7 @@
 import { type Apply, type Maybe, storeFailure } from '@onceward/core/store';
 import type { PoolClient, QueryConfig, QueryResult } from 'pg';
 import { applyIn, type Queryable } from './batch.js';
-import { ifNoTransaction, unavailable } from './errors.js';
+import { cameFromServer, ifNoTransaction, unavailable } from './errors.js';
 import { endedByWork, Loan } from './loan.js';
 
 const MARK = "SET LOCAL onceward.open = 'yes'";
@@ -44,8 +44,7 @@ export async function transact<T>(
     client.query({ text, values, query_timeout: timeoutMs } as QueryConfig);
   const query = (text: string, values?: unknown[]): Promise<QueryResult> =>
     send(text, values).catch((error) => {
-      const cameFromServer = 'severity' in error;
-      if (!cameFromServer) noteBroken();
+      if (!cameFromServer(error)) noteBroken();
       throw error;
     });
   const loan = new Loan(client, onWrite);
